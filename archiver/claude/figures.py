@@ -1,0 +1,87 @@
+"""What a transcript says of itself: how full the context is, and what the session is about."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from archiver.claude import conversation, rows
+from archiver.claude.conversation import Kind
+from archiver.claude.payload import FIGURES
+from archiver.system.span import MAX_LINE_SIZE, lines, lines_backward
+
+TITLE_SCAN_SIZE = 1 << 17
+_TITLE_LENGTH = 120
+_BYTES_PER_TOKEN = 4
+_SENT_TO_MODEL = {Kind.PROMPT, Kind.RESULT, Kind.NOTE, Kind.SUMMARY}
+
+
+class Context(NamedTuple):
+    tokens: int | None
+    model: str | None
+
+
+def context(blocks_backward: Iterable[bytes], *, subagent: bool = False) -> Context:
+    """Return the last reply's own count, plus an estimate of what was added after it."""
+    added = 0
+    compacted = False
+    for line in lines_backward(blocks_backward, MAX_LINE_SIZE):
+        for row in reversed(rows.parse(line)):
+            if row.is_sidechain and not subagent:
+                continue
+            compacted = compacted or row.is_boundary
+            if row.message and (usage := row.usage):
+                # A count from before a compaction says nothing of the context after it.
+                tokens = usage.read + usage.written + round(added / _BYTES_PER_TOKEN)
+                return Context(None if compacted else tokens, row.message.model)
+            if row.type == "user":
+                sent = (
+                    entry for entry in conversation.entries(row) if entry.kind in _SENT_TO_MODEL
+                )
+                added += sum(len(entry.text.encode()) for entry in sent)
+    return Context(None, None)
+
+
+def complete(
+    given: Mapping[str, float | None], tokens: int | None, window: float | None
+) -> dict[str, float | None]:
+    """Return the four figures: the payload's where it has them, and derived ones elsewhere."""
+    known = {name: value for name, value in given.items() if value is not None}
+    found = dict.fromkeys(FIGURES) | {"token_count": tokens, "context_window_size": window} | known
+    percent = usage_percent(found["token_count"], found["context_window_size"])
+    return found | {"usage_percent": known.get("usage_percent", percent)}
+
+
+def usage_percent(tokens: float | None, window: float | None) -> int | None:
+    if not tokens or not window or tokens / window > 2**40:
+        return None
+    return math.floor(tokens / window * 100 + 0.5)  # halves go up, as in JavaScript
+
+
+def given_title(tail: bytes) -> str | None:
+    """Return the name that the user, or else the client, last gave the session."""
+    named = [
+        row
+        for line in reversed(tail.split(b"\n"))
+        if b'-title"' in line[:100]
+        for row in rows.parse(line)
+    ]
+    titles = [row.custom_title for row in named] + [row.ai_title for row in named]
+    return next((_shortened(title) for title in titles if title), None)
+
+
+def opening_title(blocks: Iterable[bytes]) -> str | None:
+    """Return the start of the first prompt, or an old client's summary where there is none."""
+    summary = None
+    for line in lines(blocks):
+        for row in rows.parse(line):
+            summary = summary or row.summary
+            for entry in conversation.entries(row) if row.type == "user" else ():
+                if entry.kind is Kind.PROMPT and entry.text.strip():
+                    return _shortened(entry.text)
+    return _shortened(summary) if summary else None
+
+
+def _shortened(text: str) -> str:
+    """Cut between words, so that masking never meets half a secret."""
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rpartition(" ")[0] + " …"

@@ -1,0 +1,149 @@
+"""Where Claude Code keeps its files."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from archiver.system import posix
+from archiver.system.span import MAX_LINE_SIZE, Span, lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+SIDECAR_FOLDERS = ("subagents", "tool-results")
+_MAX_SLUG = 200
+
+
+def config_folder() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
+
+
+def projects_folder() -> str:
+    return os.path.join(config_folder(), "projects")
+
+
+def hook_project() -> str | None:
+    """Return the project that the client runs this hook for."""
+    return os.environ.get("CLAUDE_PROJECT_DIR") or None
+
+
+def is_plain_name(name: str) -> bool:
+    """Tell whether an id can be a file's name as it is."""
+    fits = 0 < len(name.encode("utf-8", "replace")) <= 200 and name.isprintable()
+    return fits and name[0] not in ".-" and "/" not in name and "\\" not in name
+
+
+def file_stem(session_id: str, fallback: str) -> str:
+    """Return the name of a session's transcript, without `.jsonl`, and of its sidecars' folder."""
+    return session_id if is_plain_name(session_id) else fallback
+
+
+def sidecar_path(stem: str, name: str) -> str:
+    """Return a sidecar's path relative to the transcript's folder, in characters safe anywhere."""
+    return f"{stem}/{name}".encode("utf-8", "backslashreplace").decode().replace("\\", "%5C")
+
+
+def transcripts_named(session_id: str) -> list[str]:
+    """Return this session's transcript in every project that has one, newest first."""
+    if not is_plain_name(session_id):
+        return []
+    root = projects_folder()
+    paths = (os.path.join(root, name, session_id + ".jsonl") for name in posix.names_in(root))
+    return sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True)
+
+
+def project_folder(project: str) -> str:
+    """Return the folder in which the client looks for a project's sessions."""
+    import struct
+    import unicodedata
+
+    path = unicodedata.normalize("NFC", os.path.realpath(project))
+    units = [
+        unit for (unit,) in struct.iter_unpack("<H", path.encode("utf-16-le", "surrogatepass"))
+    ]
+    slug = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, units)))
+    if len(slug) > _MAX_SLUG:
+        code = 0
+        for unit in units:
+            code = (code * 31 + unit) % 2**32
+        code, digits = min(code, 2**32 - code), ""
+        while code or not digits:
+            code, digit = divmod(code, 36)
+            digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+        slug = f"{slug[:_MAX_SLUG]}-{digits}"
+    return os.path.join(projects_folder(), slug)
+
+
+def sidecars(transcript: str) -> Iterator[str]:
+    """Yield the files in a transcript's own folder, relative to that folder. Links are not."""
+    root = os.path.splitext(transcript)[0]
+    pending = list(SIDECAR_FOLDERS) if os.path.isdir(root) else []
+    while pending:
+        folder = pending.pop()
+        if os.path.islink(os.path.join(root, folder)):
+            continue
+        for name in posix.names_in(os.path.join(root, folder)):
+            path = os.path.join(root, folder, name)
+            if os.path.isdir(path):
+                pending.append(f"{folder}/{name}")
+            elif os.path.isfile(path) and not os.path.islink(path):
+                yield f"{folder}/{name}"
+
+
+def subagent_file(transcript: str, agent_id: str) -> str | None:
+    wanted = f"/agent-{agent_id}.jsonl"
+    return next((name for name in sidecars(transcript) if name.endswith(wanted)), None)
+
+
+def loose_subagents(folder: str) -> dict[str, list[str]]:
+    """Return, by session, the subagent files that older clients put beside the transcripts."""
+    found: dict[str, list[str]] = {}
+    for name in posix.names_in(folder):
+        path = os.path.join(folder, name)
+        if name.startswith("agent-") and name.endswith(".jsonl") and not os.path.islink(path):
+            found.setdefault(first_value(path, "sessionId") or "", []).append(name)
+    return found
+
+
+def first_value(transcript: str, field: str) -> str | None:
+    """Return a text field from the first row that has it."""
+    try:
+        descriptor = posix.open_regular(transcript)
+    except OSError:
+        return None
+    try:
+        for line in lines(Span.whole(descriptor).first(MAX_LINE_SIZE).blocks()):
+            if f'"{field}"'.encode() in line and (value := _text_field(line, field)):
+                return value
+        return None
+    finally:
+        os.close(descriptor)
+
+
+def _text_field(line: bytes, field: str) -> str | None:
+    # Latin-1 keeps a huge line at a byte a character, and decodes a damaged one.
+    text = line.decode("utf-8-sig" if len(line) < 1 << 20 else "latin-1", "replace")
+    try:
+        row, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    except (ValueError, RecursionError):
+        return None
+    value = row.get(field)
+    if not isinstance(value, str) or len(value) > 4096:
+        return None
+    if len(line) >= 1 << 20 and max(value, default="") <= "\xff":
+        return value.encode("latin-1").decode("utf-8", "replace")
+    return value
+
+
+def project_of(transcript: str) -> str | None:
+    """Return the first `cwd` in a transcript's rows, or else in those of its project's others."""
+    if project := first_value(transcript, "cwd"):
+        return project
+    folder = os.path.dirname(transcript)
+    if os.path.dirname(folder) != projects_folder():
+        return None
+    others = (name for name in posix.names_in(folder) if name.endswith(".jsonl"))
+    return next(filter(None, (first_value(f"{folder}/{name}", "cwd") for name in others)), None)

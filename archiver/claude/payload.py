@@ -1,0 +1,116 @@
+"""What the client tells a hook, and what a hook may answer."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from archiver.claude import paths
+from archiver.errors import ArchiverError
+from archiver.system import posix
+from archiver.system.text import well_formed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PRE_COMPACT = "PreCompact"
+SESSION_START = "SessionStart"
+SESSION_END = "SessionEnd"
+STOP = "Stop"
+SUBAGENT_STOP = "SubagentStop"
+EVENTS = (PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP)
+FIGURES = ("token_count", "context_window_size", "usage_percent", "auto_compact_threshold")
+
+BLOCKING_EXIT_CODE = 2
+MAX_CONTEXT_CHARS = 10_000
+MAX_PAYLOAD_SIZE = 32 << 20
+_READ_SECONDS = 5
+
+
+class Payload:
+    """A field of the wrong type counts as absent: no oddity is a reason to lose a transcript."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+        event = self._text("hook_event_name") or PRE_COMPACT
+        self.event = next((known for known in EVENTS if known.lower() == event.lower()), event)
+        self.trigger = (self._text("trigger", 64) or "").lower() or None
+        self.source = self._text("source")
+        self.cwd = self._text("cwd") or None
+        self.model = self._text("model") or None
+        self.agent_id = self._text("agent_id", 200) or None
+        self.custom_instructions = self._text("custom_instructions", 100_000)
+        path = fields.get("transcript_path")
+        self._path = path if isinstance(path, str) and "\0" not in path else ""
+        stem = os.path.splitext(os.path.basename(well_formed(self._path)))[0]
+        self.session_id = self._text("session_id") or stem[:4096]
+
+        self.figures = {name: _figure(fields.get(name)) for name in FIGURES}
+        window = fields.get("context_window")
+        if self.figures["context_window_size"] is None and isinstance(window, dict):
+            self.figures["context_window_size"] = _figure(window.get("context_window_size"))
+
+    def _text(self, name: str, limit: int = 4096) -> str | None:
+        value = self._fields.get(name)
+        return well_formed(value[:limit]) if isinstance(value, str) else None
+
+    def transcript(self) -> str | None:
+        """Find the transcript, which is not always where the client says."""
+        if self._path:
+            path = os.path.abspath(os.path.expanduser(self._path))
+            try:
+                os.stat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            else:
+                return path
+        return next(iter(paths.transcripts_named(self.session_id)), None)
+
+
+def _figure(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 2**53:
+        return None
+    return int(value) if value == int(value) else value
+
+
+def parse(data: bytes) -> Payload:
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        cause = error if data.strip() else "it is empty"
+        raise ArchiverError(f"the payload on stdin is not JSON: {cause}") from None
+    if not isinstance(fields, dict):
+        raise ArchiverError("the payload on stdin is not a JSON object")
+    return Payload(fields)
+
+
+def read(descriptor: int) -> Payload:
+    """Read a payload from a stream that may never be closed."""
+    deadline = time.monotonic() + _READ_SECONDS
+    data = bytearray()
+    while time.monotonic() < deadline:
+        if not (block := posix.read_available(descriptor, deadline - time.monotonic())):
+            break
+        data += block
+        if len(data) > MAX_PAYLOAD_SIZE:
+            raise ArchiverError(f"the payload is over the limit of {MAX_PAYLOAD_SIZE >> 20} MiB")
+        if len(data) < 1 << 20 and block.rstrip().endswith(b"}"):
+            try:
+                return parse(bytes(data))
+            except ArchiverError:
+                continue
+    return parse(bytes(data))
+
+
+def session_start_reply(for_user: str | None, for_model: str | None) -> str:
+    reply: dict[str, object] = {}
+    if for_user:
+        reply["systemMessage"] = for_user
+    if for_model:
+        reply["hookSpecificOutput"] = {
+            "hookEventName": SESSION_START,
+            "additionalContext": for_model,
+        }
+    return json.dumps(reply) if reply else ""

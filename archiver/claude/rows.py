@@ -1,0 +1,152 @@
+"""A transcript's rows, read as far as each line allows."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from archiver.system.span import MAX_LINE_SIZE
+
+T = TypeVar("T")
+
+ABSENT = msgspec.Raw(b"null")
+_ROW_START = re.compile(r'\{\s*"(?:parentUuid|type|uuid)"')
+_MAX_FALSE_STARTS = 16
+
+
+class Usage(msgspec.Struct, gc=False):
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def read(self) -> int:
+        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
+        return (self.input_tokens or 0) + cached
+
+    @property
+    def written(self) -> int:
+        return self.output_tokens or 0
+
+
+class Message(msgspec.Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: msgspec.Raw = ABSENT
+    usage: Usage | None = None
+
+
+class Compaction(msgspec.Struct, rename="camel", gc=False):
+    trigger: str | None = None
+    pre_tokens: int | None = None
+
+
+class Attachment(msgspec.Struct, gc=False):
+    type: str | None = None
+    prompt: msgspec.Raw = ABSENT
+
+
+class Row(msgspec.Struct, rename="camel", gc=False):
+    """The fields that archiver reads. Large ones stay undecoded until they are wanted."""
+
+    type: str | None = None
+    subtype: str | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    message: Message | None = None
+    attachment: Attachment | None = None
+    compact_metadata: Compaction | None = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    summary: str | None = None
+
+    @property
+    def is_boundary(self) -> bool:
+        return self.subtype == "compact_boundary"
+
+    @property
+    def usage(self) -> Usage | None:
+        """Return what the API reported for this reply, if it is a real one."""
+        message = self.message
+        if self.type != "assistant" or not message or message.model == "<synthetic>":
+            return None
+        usage = message.usage
+        return usage if usage and 0 < usage.read + usage.written < 2**40 else None
+
+
+_decode_row = msgspec.json.Decoder(Row).decode
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def parse(line: bytes) -> list[Row]:
+    """Return the rows on a line: one, as a rule, but a crash can tear them or join them."""
+    try:
+        return [_decode_row(line)]
+    except UNREADABLE:
+        return _salvage(line) if len(line) < MAX_LINE_SIZE else []
+
+
+def _salvage(line: bytes) -> list[Row]:
+    # Latin-1 gives a character for each byte, so positions in the text are those in the line.
+    text = line.decode("latin-1")
+    find_end = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: None).raw_decode
+    rows: list[Row] = []
+    start, false_starts = text.find("{"), 0
+    while start >= 0 and false_starts < _MAX_FALSE_STARTS:
+        try:
+            _, end = find_end(text, start)
+        except (ValueError, RecursionError):
+            false_starts += 1
+            match = _ROW_START.search(text, start + 1)
+            start = match.start() if match else -1
+        else:
+            rows.append(_lenient_row(line[start:end]))
+            start = text.find("{", end)
+    return rows
+
+
+def _lenient_row(data: bytes) -> Row:
+    """Decode field by field, so that one of an unexpected type costs only itself."""
+    fields = decode(data, dict[str, msgspec.Raw]) or {}
+    values: dict[str, Any] = {
+        field.name: decode(fields[field.encode_name], field.type)
+        for field in _ROW_FIELDS
+        if field.encode_name in fields
+    }
+    return Row(**values)
+
+
+_ROW_FIELDS = msgspec.structs.fields(Row)
+_SURROGATES = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+
+
+def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
+    """Decode JSON that may hold NULs, bad UTF-8 or lone surrogates. None if it is no `kind`."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError:
+        return None
+    except UNREADABLE:
+        mended = bytes(data).translate(_CONTROLS_TO_SPACES)
+    mended = _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], mended)
+    if not mended.isascii():
+        mended = b"".join(_valid_utf8(mended))
+    try:
+        return msgspec.json.decode(mended, type=kind)
+    except UNREADABLE:
+        return None
+
+
+def _valid_utf8(data: bytes) -> list[bytes]:
+    from codecs import iterdecode
+
+    blocks = (data[start : start + (1 << 20)] for start in range(0, len(data), 1 << 20))
+    return [text.encode() for text in iterdecode(blocks, "utf-8", "replace")]

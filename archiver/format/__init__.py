@@ -1,0 +1,1 @@
+"""Format 1: how snapshots are laid out on a storage."""

@@ -1,0 +1,77 @@
+"""The log: empty objects whose names are the rows of `archiver list`."""
+
+import base64
+import re
+from typing import NamedTuple
+
+from archiver.format import keys
+from archiver.format.snapshot import Snapshot
+
+MAX_NAME_SIZE = 199
+_SEE_MANIFEST = "-"
+_WORD = "[A-Za-z]{0,16}"
+_NUMBER = "[0-9]{0,11}"
+_KEY = re.compile(
+    rf"{keys.ROOT}({keys.NAME})/log/[0-9]{{8}}/({keys.SNAPSHOT_ID})~({keys.NAME})"
+    rf"~({_WORD})~({_WORD})~({_NUMBER})~({_NUMBER})~({_NUMBER})~({_NUMBER})~([0-9]{{1,11}})"
+    r"~([A-Za-z0-9_-]*)"
+)
+
+
+class Entry(NamedTuple):
+    key: str
+    user: str
+    session: str
+    id: str
+    snapshot: Snapshot
+    complete: bool
+    """False if the manifest has something that the name had no room or no right to hold."""
+
+
+def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:
+    user, _, session = snapshot.ref.partition("@")[0].partition("/")
+    fields = [snapshot.id, session]
+    for pattern, value in (
+        (_WORD, snapshot.event),
+        (_WORD, snapshot.trigger),
+        (_NUMBER, snapshot.token_count),
+        (_NUMBER, snapshot.context_window_size),
+        (_NUMBER, snapshot.usage_percent),
+        (_NUMBER, snapshot.auto_compact_threshold),
+        (_NUMBER, snapshot.size),
+    ):
+        fields.append(str(value) if value is not None and re.fullmatch(pattern, str(value)) else "")
+    folder, name = f"{keys.log_prefix(user)}{snapshot.id[:8]}/", "~".join(fields) + "~"
+    project = base64.urlsafe_b64encode((snapshot.project or "").encode()).decode().rstrip("=")
+    if with_project and len(name + project) <= MAX_NAME_SIZE:
+        entry = parse(folder + name + project)
+        if entry and entry.snapshot == snapshot:
+            return entry.key
+    return folder + name + _SEE_MANIFEST
+
+
+def parse(key: str) -> Entry | None:
+    """Return what a key says; None if it is not a log entry's."""
+    if not (match := _KEY.fullmatch(key)):
+        return None
+    user, snapshot_id, session, event, trigger, *figures, size, encoded = match.groups()
+    tokens, window, percent, threshold = (int(figure) if figure else None for figure in figures)
+    try:
+        project, complete = base64.urlsafe_b64decode(encoded + "==").decode(), True
+    except ValueError:  # as _SEE_MANIFEST is, on purpose
+        project, complete = "", False
+    snapshot = Snapshot(
+        ref=f"{user}/{session}@{snapshot_id}",
+        user=user,
+        project=project or None,
+        created=keys.timestamp(snapshot_id),
+        event=event or None,
+        size=int(size),
+        session_id=session,
+        trigger=trigger or None,
+        token_count=tokens,
+        context_window_size=window,
+        usage_percent=percent,
+        auto_compact_threshold=threshold,
+    )
+    return Entry(key, user, session, snapshot_id, snapshot, complete)

@@ -1,0 +1,1 @@
+"""config.toml: reading it, editing it, and what it decides."""

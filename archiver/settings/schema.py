@@ -1,0 +1,168 @@
+"""The settings in config.toml, and every way in which they can be wrong."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+
+from archiver.claude.payload import MAX_CONTEXT_CHARS
+from archiver.errors import ArchiverError
+from archiver.format import keys
+from archiver.format.archive import LOCAL
+from archiver.format.encryption import Cipher
+from archiver.settings.policy import DEFAULT_RECALL_CHARS, URL_VARIABLE, normal_url
+
+if TYPE_CHECKING:
+    from archiver.format.masking import Masker
+
+RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_CHARS)]
+_LISTS = ("exclude", "projects", "mask_patterns", "recipients")
+
+
+class Destination(msgspec.Struct, kw_only=True):
+    url: str
+    projects: list[str] | None = None
+    options: dict[str, Any] = {}
+    mask_secrets: bool = True
+    mask_patterns: list[str] = []
+    recipients: list[str] = []
+    identity: str | None = None
+    write_only: bool = False
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 15
+
+    def id(self, name: str) -> str:
+        """Return what tells this destination from every other, past or present."""
+        return keys.short_hash(name, self.url, *sorted(self.recipients), length=16)
+
+    def masker(self) -> "Masker":
+        from archiver.format.masking import Masker
+
+        return Masker(builtin=self.mask_secrets, patterns=self.mask_patterns)
+
+
+class Rule(msgspec.Struct):
+    trigger: Literal["auto", "manual"] | None = None
+    min_usage_percent: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    wait: bool = False
+    block_on_failure: bool = False
+    recall_chars: RecallChars | None = None
+
+
+class Settings(msgspec.Struct):
+    user: Annotated[str, msgspec.Meta(min_length=1, max_length=256)] | None = None
+    exclude: list[str] = []
+    recall_chars: RecallChars = DEFAULT_RECALL_CHARS
+    destinations: dict[str, Destination] = {}
+    rules: list[Rule] = []
+
+
+def parse(data: bytes) -> Settings:
+    """Return the settings, or raise an ArchiverError that names the first fault."""
+    values = _parse_toml(data)
+    _tidy(values, Settings, "at the top level")
+    tables = values.get("destinations")
+    for name, table in tables.items() if isinstance(tables, dict) else ():
+        _tidy(table, Destination, f"in [destinations.{name}]")
+        tables[name] = _convert(table, Destination, f"[destinations.{name}]: ")  # type: ignore[index]
+    for rule in values["rules"] if isinstance(values.get("rules"), list) else ():
+        _tidy(rule, Rule, "in [[rules]]")
+    settings: Settings = _convert(values, Settings, "")
+    _check_patterns("exclude", settings.exclude)
+    for name, destination in settings.destinations.items():
+        try:
+            check_destination(name, destination)
+        except ArchiverError as error:
+            raise ArchiverError(f"[destinations.{name}]: {error}") from None
+    return settings
+
+
+def check_destination(name: str, destination: Destination) -> None:
+    """Refuse a destination that could not work, and put its URL in normal form."""
+    if name in (LOCAL, URL_VARIABLE) or not re.fullmatch(r"\w[\w. -]{0,63}", name):
+        raise ArchiverError(f"a destination cannot be named {name!r}; try a word such as 'team'")
+    if not re.match(r"[A-Za-z][\w+.-]*:|[/~]", destination.url.strip()):
+        raise ArchiverError("the url must start with a scheme such as s3://, or be a full path")
+    destination.url = normal_url(destination.url)
+    _check_patterns("projects", destination.projects or [])
+    if destination.mask_patterns:
+        destination.masker()
+    Cipher(destination.recipients)
+    if destination.identity and "AGE-SECRET-KEY-" in destination.identity:
+        raise ArchiverError("identity must be the path of the key's file, not the key")
+
+
+def intended_exclusions(data: bytes) -> list[str]:
+    """Return what a broken file seems meant to exclude, even misspelt or in the wrong table."""
+    found = []
+    for statement in re.findall(rb"(?im)^\s*\w+\s*=\s*(?:\[[^\]]*|.*)", data):
+        name, _, value = statement.decode("utf-8", "replace").partition("=")
+        if _nearest(name.strip(), ["exclude", "projects"]) == "exclude":
+            found += re.findall(r"""["'“‘]([/~*][^"'”’\n]*)""", value)
+    return found
+
+
+def _parse_toml(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ArchiverError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ArchiverError(str(error)) from None
+
+
+def _convert(values: object, kind: type, place: str) -> Any:
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        raise ArchiverError(place + str(error).replace("`$.", "`")) from None
+
+
+def _tidy(table: object, kind: type[msgspec.Struct], place: str) -> None:
+    """Refuse unknown names, and accept what has only one possible meaning."""
+    if not isinstance(table, dict):
+        return
+    for name, value in table.items():
+        if name not in kind.__struct_fields__:
+            raise ArchiverError(f"unknown setting {name!r} {place}; {_advice(name, kind)}")
+        if name in _LISTS and isinstance(value, str):
+            table[name] = [value]
+        if name == "trigger" and isinstance(value, str):
+            table[name] = value.lower()
+    options = table.get("options")
+    for name in options if isinstance(options, dict) else ():
+        # In the options, a plugin could swallow one of these and leave it without effect.
+        if name in ("exclude", "projects", "mask_patterns", "mask_secrets", "recipients"):
+            raise ArchiverError(f"{name!r} {place} is among the options; move it out of them")
+
+
+def _advice(name: str, kind: type[msgspec.Struct]) -> str:
+    for other, place in _places():
+        if name in other.__struct_fields__:
+            return f"it belongs {place}"
+    if nearest := _nearest(name, kind.__struct_fields__):
+        return f"did you mean {nearest!r}?"
+    return "the settings there are " + ", ".join(kind.__struct_fields__)
+
+
+def _places() -> Iterator[tuple[type[msgspec.Struct], str]]:
+    yield Settings, "at the top of the file, above every [table]"
+    yield Destination, "under a [destinations.NAME] line"
+    yield Rule, "under a [[rules]] line"
+
+
+def _nearest(name: str, known: list[str] | tuple[str, ...]) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name.lower(), known, n=1, cutoff=0.55)), None)
+
+
+def _check_patterns(setting: str, patterns: list[str]) -> None:
+    for pattern in patterns:
+        if not os.path.expanduser(pattern).startswith(("/", "*")):
+            raise ArchiverError(
+                f"{pattern!r} in {setting} matches nothing; start it with /, ~/ or *"
+            )

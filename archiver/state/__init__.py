@@ -1,0 +1,1 @@
+"""What this machine remembers beside the store, under ARCHIVER_HOME."""

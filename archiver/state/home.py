@@ -1,0 +1,55 @@
+"""ARCHIVER_HOME: its folders, its small JSON files and its log."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from archiver.system import posix
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_LOG_SIZE = 256 << 10
+
+
+def path(*parts: str) -> str:
+    root = os.path.expanduser(os.environ.get("ARCHIVER_HOME") or "~/.archiver")
+    return os.path.join(os.path.abspath(root), *parts)
+
+
+def lock(name: str, *, shared: bool = False, wait: bool = True) -> posix.Lock:
+    return posix.Lock(path("locks", name), shared=shared, wait=wait)
+
+
+def load(*parts: str) -> dict[str, Any]:
+    """Return a record. One that is absent or garbled is empty: each can be made again."""
+    try:
+        record = json.loads(posix.read_file(path(*parts), 64 << 20))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def save(record: dict[str, Any], *parts: str, durable: bool = True) -> None:
+    posix.make_folder(path(*parts[:-1]))
+    posix.write_file(path(*parts), [json.dumps(record).encode()], durable=durable)
+
+
+def log(message: str) -> None:
+    """Add a line to the log, of which one older file is kept."""
+    from archiver.system.text import one_line
+
+    name = path("archiver.log")
+    line = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {one_line(message)}\n"
+    try:
+        posix.make_folder(path())
+        descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+        with open(descriptor, "ab") as file:
+            file.write(line.encode())
+            if file.tell() > MAX_LOG_SIZE:
+                os.replace(name, name + ".1")
+    except OSError:
+        pass  # a full disk is reported by whatever was being logged

@@ -1,0 +1,45 @@
+"""Failures in the background, kept until they are over so that none goes unseen."""
+
+from __future__ import annotations
+
+import time
+
+from archiver.state import home
+from archiver.system import posix
+
+HOOK = "hook"
+SPOOL = "spool"
+SWEEP = "sweep"
+
+
+class Problem:
+    def __init__(self, topic: str) -> None:
+        record = home.load("state", "problems", topic)
+        self.topic = topic
+        self.message: str = record.get("message", "")
+        # True for what the user must mend, and False for an outage that may pass.
+        self.urgent: bool = record.get("urgent", False)
+        self.first_seen: int = record.get("first_seen", 0)
+        self.last_seen: int = record.get("last_seen", 0)
+
+
+def report(topic: str, message: str, *, urgent: bool = True) -> None:
+    problem = Problem(topic)
+    if problem.message != message:
+        home.log(message)
+    problem.message, problem.urgent, problem.last_seen = message[:2000], urgent, time.time_ns()
+    problem.first_seen = problem.first_seen or problem.last_seen
+    try:
+        home.save(vars(problem), "state", "problems", topic, durable=False)
+    except OSError:
+        pass  # on a full disk, the caller's own error is all that can be given
+
+
+def clear(topic: str) -> None:
+    posix.remove(home.path("state", "problems", topic))
+
+
+def current(prefix: str = "") -> list[Problem]:
+    topics = posix.names_in(home.path("state", "problems"))
+    found = (Problem(topic) for topic in topics if topic.startswith(prefix))
+    return [problem for problem in found if problem.message]

@@ -1,0 +1,17 @@
+"""The local store: an archive like any other, in a folder."""
+
+from archiver.format import keys
+from archiver.format.archive import LOCAL, Archive, Folder
+from archiver.state import home
+from archiver.state.heads import Head
+from archiver.storage.folder import FolderStorage
+from archiver.system import posix
+
+
+def open_store() -> Archive:
+    posix.make_folder(home.path("store"))
+    return Archive(LOCAL, FolderStorage(home.path("store")))
+
+
+def folder_of(head: Head) -> Folder:
+    return open_store().session(keys.name_of(head.user or ""), head.session)

@@ -1,0 +1,1 @@
+"""The contract that every storage keeps, and the folder that keeps it on disk."""

@@ -1,0 +1,55 @@
+"""What the core asks of a storage. The docstrings are the contract."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+
+MAX_OBJECT_SIZE = 17 << 20
+"""No object is larger: 16 MiB of content, and room for zstd's and age's framing."""
+
+
+class Storage(ABC):
+    """A flat set of objects under one URL.
+
+    Keys are relative to the URL, and made of letters, digits and `/._~-`. Methods may be called
+    from several threads at once. Raise `AccessDenied` for what only the user can mend, and
+    `StorageError` for what may pass. The core adds retries and deadlines.
+    """
+
+    durable = True
+    """False if objects may vanish by themselves, so that they never count as a safe copy."""
+
+    @abstractmethod
+    def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        """Store an object, all or nothing. Doing it again is harmless. Tags may be ignored."""
+
+    @abstractmethod
+    def get(self, key: str) -> bytes:
+        """Return an object, or raise `NotFound`. Reading may stop past MAX_OBJECT_SIZE."""
+
+    @abstractmethod
+    def list(self, prefix: str) -> Iterable[str]:
+        """Yield each key that starts with any string, in any order. A failure is never "empty"."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove an object. An absent one is fine."""
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        """Yield one level of names: of the keys `a/bc/d` and `a/be`, `a/b` gives `bc`."""
+        start = prefix.rfind("/") + 1
+        parts = (key[start:].partition("/") for key in self.list(prefix))
+        return {name for name, slash, _ in parts if slash}
+
+    def list_after(self, prefix: str, start: str) -> Iterable[str]:
+        """Yield the keys under `prefix` that sort after `start`."""
+        return (key for key in self.list(prefix) if key > start)
+
+    def pinned_options(self) -> Mapping[str, str]:
+        """Return the options that would fix what the environment chose, such as an endpoint.
+
+        An empty value says that it chose nothing, and must not later. Never return a credential.
+        """
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections and files."""
