@@ -1,0 +1,1 @@
+"""Finding, guarding, checking and installing plugins."""

@@ -1,0 +1,47 @@
+"""Installing and removing packages in the environment that archiver itself runs in."""
+
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import entry_points, version
+
+from archiver.errors import ArchiverError
+from archiver.plugin_host.hooks import GROUP
+from archiver.plugin_host.registry import OWN_PACKAGE
+
+
+def install(arguments: list[str]) -> None:
+    # The name on PyPI is a stranger's. Pinned to what is installed, pip has no cause to fetch it.
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
+        print(f"{OWN_PACKAGE}=={version(OWN_PACKAGE)}", file=constraints, flush=True)
+        _pip("install", "--constraint", constraints.name, *arguments)
+
+
+def uninstall(name: str) -> str:
+    """Remove the package that has this name, or a plugin of this name. Return the package's."""
+    installed = [(point.name, point.dist.name) for point in entry_points(group=GROUP) if point.dist]
+    wanted = _normal(name)
+    packages = {
+        package for plugin, package in installed if wanted in (_normal(plugin), _normal(package))
+    }
+    if packages == {OWN_PACKAGE}:
+        raise ArchiverError(f"{name} is part of archiver, and cannot be removed on its own")
+    if len(packages := packages - {OWN_PACKAGE}) != 1:
+        choices = ", ".join(
+            sorted(packages or {package for _, package in installed} - {OWN_PACKAGE})
+        )
+        raise ArchiverError(
+            f"{name!r} is not one installed plugin's name; there is: {choices or 'none'}"
+        )
+    _pip("uninstall", "--yes", package := packages.pop())
+    return package
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("_", "-").replace(".", "-")
+
+
+def _pip(command: str, *arguments: str) -> None:
+    pip = [sys.executable, "-P", "-m", "pip", "--disable-pip-version-check", "--quiet", command]
+    if subprocess.run([*pip, *arguments], check=False).returncode:
+        raise ArchiverError(f"pip could not {command} that; its reason is above")

@@ -1,0 +1,41 @@
+"""Keeping what plugins print out of a command's own output, and naming who printed it."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Protocol, TextIO, TypeVar
+
+T = TypeVar("T")
+
+STAGE = "output"
+_running = threading.local()
+
+
+class Suspect(Protocol):
+    def blame(self, stage: str, fault: str) -> str: ...
+
+
+def blaming(plugin: Suspect, call: Callable[[], T]) -> T:
+    """Make a call, on a thread of its own, and hold a plugin responsible for what it prints."""
+    _running.plugin = plugin
+    return call()
+
+
+class _Diverted(io.FileIO):
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        if plugin := vars(_running).pop("plugin", None):
+            plugin.blame(STAGE, "prints to stdout, which is archiver's; its text goes to stderr")
+        return super().write(data)
+
+
+def divert() -> TextIO:
+    """Send all that goes to stdout, from C and child processes too, to stderr. Return the real one."""
+    sys.stdout.flush()
+    real = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+    os.dup2(2, 1)
+    sys.stdout = io.TextIOWrapper(
+        _Diverted(1, "w", closefd=False), encoding="utf-8", errors="replace", write_through=True
+    )
+    return real

@@ -1,0 +1,145 @@
+"""A storage on any fsspec file system, through only the calls that do not hide a refusal."""
+
+import os
+import posixpath
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import fsspec
+
+import archiver
+
+_PARTIAL = ".partial-"
+_OBJECT_STORES = {"abfs", "az", "oci", "oss", "lakefs", "tos"}
+
+
+class FsspecStorage(archiver.Storage):
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        scheme = url.partition(":")[0]
+        try:
+            fsspec.get_filesystem_class(scheme)
+        except ImportError as error:
+            raise archiver.AccessDenied(
+                f"{scheme}:// needs a package ({error}); use `archiver plugins install`"
+            ) from error
+        if scheme in ("sftp", "ssh"):
+            from archiver_fsspec.sftp import KnownHostsFileSystem
+
+            fsspec.register_implementation(scheme, KnownHostsFileSystem, clobber=True)
+        self._url, self._options = url, dict(options)
+        # An object store has no folders, and asked to make one it may create a mistyped bucket.
+        self._has_folders = scheme not in _OBJECT_STORES
+        self._lock = threading.Lock()  # few file systems are safe to share between threads
+        self._connection: tuple[Any, str] | None = None
+
+    @contextmanager
+    def _connected(self) -> Iterator[tuple[Any, str]]:
+        with self._lock:
+            try:
+                if not self._connection:
+                    fs, root = fsspec.url_to_fs(
+                        self._url, skip_instance_cache=True, **self._options
+                    )
+                    self._connection = fs, root.rstrip("/")
+                self._connection[0].invalidate_cache()
+                yield self._connection
+            except archiver.StorageError:
+                raise
+            except Exception as error:  # each file system has errors of its own
+                self._connection = None
+                raise _translate(error) from error
+
+    def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        with self._connected() as (fs, root):
+            path = f"{root}/{key}"
+            if not self._has_folders:
+                fs.pipe_file(path, data)
+                return
+            folder = posixpath.dirname(path)
+            partial = f"{folder}/{_PARTIAL}{os.urandom(8).hex()}"
+            if not fs.isdir(folder):
+                fs.makedirs(folder, exist_ok=True)
+            fs.pipe_file(partial, data)
+            try:
+                fs.mv(partial, path)
+            except Exception:
+                with suppress(FileNotFoundError):
+                    fs.rm_file(partial)
+                if fs.info(path)["size"] != len(data):  # some refuse to replace an earlier put
+                    raise
+
+    def get(self, key: str) -> bytes:
+        with self._connected() as (fs, root):
+            try:
+                info = fs.info(f"{root}/{key}")
+                if info["type"] == "directory":
+                    raise FileNotFoundError(key)
+                if (info["size"] or 0) > archiver.MAX_OBJECT_SIZE:
+                    return bytes(fs.cat_file(f"{root}/{key}", 0, archiver.MAX_OBJECT_SIZE + 1))
+                return bytes(fs.cat_file(f"{root}/{key}"))
+            except FileNotFoundError:
+                raise archiver.NotFound(key) from None
+
+    def list(self, prefix: str) -> Iterator[str]:
+        for key, is_folder in self._entries(prefix):
+            yield from self.list(key + "/") if is_folder else [key]
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        return [posixpath.basename(key) for key, is_folder in self._entries(prefix) if is_folder]
+
+    def delete(self, key: str) -> None:
+        with self._connected() as (fs, root), suppress(FileNotFoundError):
+            fs.info(f"{root}/{key}")  # unlike rm_file, it reports an absent file in one way
+            fs.rm_file(f"{root}/{key}")
+            while (
+                self._has_folders and (key := posixpath.dirname(key)) and not fs.ls(f"{root}/{key}")
+            ):
+                fs.rmdir(f"{root}/{key}")
+
+    def _entries(self, prefix: str) -> Iterator[tuple[str, bool]]:
+        folder, slash, start = prefix.rpartition("/")
+        with self._connected() as (fs, root):
+            path = f"{root}/{folder}" if folder else root
+            try:
+                found = fs.ls(path or "/", detail=True)
+            except (FileNotFoundError, NotADirectoryError):
+                found = []
+            if not found and self._has_folders:
+                try:
+                    fs.info(root or "/")
+                except FileNotFoundError:
+                    raise archiver.NotFound(f"there is no folder {root}; check the URL") from None
+            elif not found and not fs.exists(bucket := root.lstrip("/").partition("/")[0]):
+                raise archiver.AccessDenied(
+                    f"{bucket!r} does not exist or cannot be read; check the URL"
+                )
+        for info in found:
+            name = posixpath.basename(info["name"].rstrip("/"))
+            is_itself = info["name"].strip("/") == path.strip("/")
+            if name.startswith(start) and not name.startswith(".") and not is_itself:
+                yield folder + slash + name, info["type"] == "directory"
+
+
+def _translate(error: Exception) -> archiver.StorageError:
+    status = getattr(error, "status_code", None) or getattr(error, "status", None)
+    words = f"{type(error).__name__} {error}".lower()
+    refused = any(
+        sign in words
+        for sign in (
+            "auth",
+            "forbidden",
+            "permission",
+            "host key",
+            "known_hosts",
+            "login",
+            "notfound",
+            "error_perm",
+        )
+    )
+    if refused or status in (401, 403) or isinstance(error, TypeError | ValueError):
+        return archiver.AccessDenied(
+            f"{type(error).__name__}: {error}; check the URL and its credentials"
+        )
+    return archiver.StorageError(f"{type(error).__name__}: {error}")
