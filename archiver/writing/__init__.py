@@ -1,0 +1,1 @@
+"""The way in: hook, spool, seal and push."""

@@ -1,0 +1,90 @@
+"""A capture: a session's files as a hook or a `save` saw them, on their way to being sealed."""
+
+import json
+import os
+from typing import NamedTuple
+
+import msgspec
+
+from archiver.claude import rows
+from archiver.format import cutting, keys
+from archiver.format.manifest import Segment
+from archiver.system import posix
+from archiver.system.span import Span, lines
+
+
+class Part(msgspec.Struct):
+    """A file: the stored segments that it starts with, and the size of the rest."""
+
+    path: str
+    base: list[Segment]
+    size: int
+    stamp: list[int]
+
+
+class Header(msgspec.Struct, kw_only=True):
+    session_id: str
+    transcript_path: str
+    user: str
+    project: str | None
+    time: int
+    nonce: str
+    """The end of the snapshot's id, by which a second sealing finds the first."""
+    event: str
+    parts: list[Part]
+    began: int = 0
+    ended: int = 0
+    """Monotonic times around the moment at which the files were measured."""
+    trigger: str | None = None
+    cwd: str | None = None
+    agent_id: str | None = None
+    custom_instructions: str | None = None
+    figures: dict[str, int | float | None] = {}
+    destinations: list[str] = []
+    extra_url: str | None = None
+    pinned_user: str | None = None
+    is_copy: bool = False
+    """True for a file that is not the client's own, and may be older than what is stored."""
+
+
+class Capture(NamedTuple):
+    header: Header
+    remainders: list[Span]
+    """For each part, the bytes after its base."""
+
+
+def read_ticket(descriptor: int) -> Capture:
+    """Raise ValueError for a ticket that no hook wrote."""
+    rest = Span.whole(descriptor)
+    line = next(lines(rest.blocks()), b"")
+    header = msgspec.convert(json.loads(line), Header)
+    rest, remainders = rest.after(len(line)), []
+    for part in header.parts:
+        if part.size > rest.size:
+            raise ValueError("it is cut short")
+        remainders.append(rest.first(part.size))
+        rest = rest.after(part.size)
+    # Late rows follow the last part. A crash may have torn them.
+    remainders[-1].size += cutting.whole_lines(rest).size
+    return Capture(header, remainders)
+
+
+def add_late_rows(ticket: int, transcript: int) -> None:
+    """Append the rows that the client flushed after the hook, up to the compaction's boundary."""
+    header, remainders = read_ticket(ticket)
+    base, seen, now = header.parts[-1].base, remainders[-1], Span.whole(transcript)
+    after_base = now.after(sum(segment.size for segment in base))
+    late = cutting.whole_lines(after_base.after(seen.size))
+    if (
+        not late.size
+        or cutting.reusable(now, [(segment.key, segment.size) for segment in base]) < len(base)
+        or keys.digest(after_base.first(seen.size).blocks()) != keys.digest(seen.blocks())
+    ):
+        return
+    size = 0
+    for line in lines(late.blocks()):
+        if b"compact_boundary" in line and any(row.is_boundary for row in rows.parse(line)):
+            break
+        size += len(line)
+    posix.write_all(ticket, late.first(size).blocks())
+    os.fsync(ticket)

@@ -1,0 +1,34 @@
+"""What the user is told when a session starts."""
+
+from __future__ import annotations
+
+import time
+
+from archiver.format import keys
+from archiver.state import outbox, problems
+from archiver.system.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from archiver.settings.policy import Policy
+
+_MOST_SHOWN = 3
+
+
+def for_session_start(policy: Policy) -> str | None:
+    """Tell at once of what must be mended, and of an outage once it has lasted a day."""
+    messages = [policy.error] if policy.error else []
+    for topic in (problems.HOOK, problems.SPOOL, problems.SWEEP):
+        messages.append(problems.Problem(topic).message)
+    problems.clear(problems.HOOK)  # it is over, and has now been told
+    for box in outbox.every():
+        problem = problems.Problem(box.topic)
+        lasting = time.time_ns() - problem.first_seen >= keys.DAY_NS
+        if problem.message and (problem.urgent or lasting) and (owed := box.count()):
+            messages.append(f"{owed} not uploaded yet: {problem.message}")
+    shown = [one_line(message, 600) for message in messages if message][:_MOST_SHOWN]
+    return (
+        "\n".join(f"archiver: {message}" for message in shown) + "\nSee `archiver status`."
+        if shown
+        else None
+    )

@@ -1,0 +1,119 @@
+"""The spool: one ticket for each hook call, holding all that the store does not yet have.
+
+A ticket is a line of JSON, then the new bytes of each file that the line names. Whoever holds a
+ticket's lock owns it: first the hook, then its worker, then whoever seals it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from archiver.format import cutting, keys
+from archiver.state import heads, home
+from archiver.system import posix
+from archiver.system.span import Shrunk, Span
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_READ_ATTEMPTS = 5
+
+
+def folder() -> str:
+    return home.path("spool")
+
+
+def waiting() -> list[str]:
+    """Return the tickets' paths, in the order in which they must be sealed."""
+    return [
+        os.path.join(folder(), name) for name in posix.names_in(folder()) if name[:20].isdigit()
+    ]
+
+
+def session_of(ticket: str) -> str:
+    return ticket.rpartition("~")[2]
+
+
+def removal_lock(*, removing: bool) -> posix.Lock:
+    """Keep a hook from building on segments while they are being removed. A hook never waits."""
+    return home.lock("removal", shared=not removing, wait=removing)
+
+
+def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple[str, int]:
+    """Write a ticket for open files, by their paths in the manifest. Return it and its lock."""
+    posix.make_folder(folder())
+    with removal_lock(removing=False) as may_build:
+        stored = _stored_segments(heads.Head(session)) if may_build else {}
+        for _ in range(_READ_ATTEMPTS - 1):
+            try:
+                return _write(session, header, files, stored)
+            except Shrunk:
+                continue
+        return _write(session, header, files, stored)
+
+
+def _write(
+    session: str, header: dict[str, Any], files: dict[str, int], stored: dict[str, Any]
+) -> tuple[str, int]:
+    began = time.monotonic_ns()
+    statuses = [os.fstat(descriptor) for descriptor in files.values()]
+    header = header | {"began": began, "ended": time.monotonic_ns(), "parts": []}
+    remainders = []
+    for (path, descriptor), status in zip(files.items(), statuses, strict=True):
+        cutting.refuse_if_huge(path, status.st_size)
+        span, segments = Span(descriptor, 0, status.st_size), stored.get(path, [])
+        base = segments[: cutting.reusable(span, [(s["key"], s["size"]) for s in segments])]
+        remainders.append(span.after(sum(segment["size"] for segment in base)))
+        part = {
+            "path": path,
+            "base": base,
+            "size": remainders[-1].size,
+            "stamp": heads.stamp(status),
+        }
+        header["parts"].append(part)
+
+    def blocks() -> Iterator[bytes]:
+        yield json.dumps(header).encode() + b"\n"
+        for remainder in remainders:
+            yield from remainder.blocks()
+
+    # Tickets keep their order even if the clock steps back.
+    last = max((int(os.path.basename(ticket)[:20]) for ticket in waiting()), default=0)
+    ticket = os.path.join(
+        folder(), f"{max(time.time_ns(), last + 1):020}-{header['nonce']}~{session}"
+    )
+    return ticket, posix.publish(ticket, blocks())
+
+
+def _stored_segments(head: heads.Head) -> dict[str, Any]:
+    """Return, by file, the newest snapshot's segments up to the first that is not on disk."""
+    if head.away:
+        return {}
+    stored: dict[str, Any] = {}
+    try:
+        manifest = posix.read_file(head.store_path(keys.manifest_key(head.newest)), 64 << 20)
+        root = head.store_path("")
+        for file in json.loads(manifest)["files"]:
+            stored[file["path"]] = segments = []
+            for segment in file["segments"] if file["path"].endswith(".jsonl") else ():
+                if not is_on_disk(root + segment["key"], segment["stored"]):
+                    break
+                segments.append({name: segment[name] for name in ("key", "size", "stored")})
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}  # with nothing to build on, the ticket simply holds everything
+    return stored
+
+
+def is_on_disk(path: str, size: int | None) -> bool:
+    try:
+        return os.path.getsize(path) == size
+    except OSError:
+        return False
+
+
+def start_worker(*arguments: str, inherit: tuple[int, ...] = ()) -> None:
+    posix.spawn_detached([*posix.python_command("archiver.writing.worker"), *arguments], inherit)

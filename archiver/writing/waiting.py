@@ -1,0 +1,49 @@
+"""A hook that was asked to wait for its upload. The worker uploads; the hook only watches."""
+
+import os
+import time
+
+from archiver.claude import figures, registration
+from archiver.claude.payload import Payload
+from archiver.errors import ArchiverError
+from archiver.settings.policy import Policy
+from archiver.state import notes, problems
+from archiver.state.outbox import Outbox
+from archiver.system.span import Span
+from archiver.writing import spool
+
+_SHARE_OF_TIMEOUT = 0.75
+_OUTAGE_SECONDS = 5
+_POLL_SECONDS = 0.01
+
+
+def usage(session: str, given: Payload, descriptor: int) -> float | None:
+    """Return how full the context is, in percent, from what the hook can see."""
+    subagent = bool(given.agent_id)
+    context = figures.context(Span.whole(descriptor).blocks_backward(), subagent=subagent)
+    window = notes.window(session, context.model, subagent=subagent)
+    return figures.complete(given.figures, context.tokens, window)["usage_percent"]
+
+
+def until_uploaded(
+    ticket: str, destinations: list[str], policy: Policy, event: str, started: float, asked_ns: int
+) -> None:
+    """Return once the ticket's session has reached its destinations, or raise why it has not."""
+    if policy.error:
+        raise ArchiverError(policy.error)
+    allowed = registration.time_allowed(event) * _SHARE_OF_TIMEOUT
+    session, boxes = spool.session_of(ticket), [Outbox(name) for name in destinations]
+    while True:
+        waited = time.monotonic() - started
+        if os.path.exists(ticket):
+            topics = [problems.SPOOL] if boxes else []
+        else:
+            topics = [box.topic for box in boxes if session in box.owed()]
+        if not topics:
+            return
+        failures = [p for p in map(problems.Problem, topics) if p.last_seen >= asked_ns]
+        hopeless = [p for p in failures if p.urgent or waited > _OUTAGE_SECONDS]
+        if len(hopeless) == len(topics) or waited > allowed:
+            cause = failures[0].message if failures else f"it is still going after {waited:.0f} s"
+            raise ArchiverError(f"the session is saved here, but not uploaded: {cause}")
+        time.sleep(_POLL_SECONDS)
