@@ -1,0 +1,93 @@
+"""The `archiver` command group, and how every command starts and ends."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from archiver.commands import output
+from archiver.errors import ArchiverError, describe
+from archiver.state import home
+from archiver.system import progress
+
+COMMANDS = [
+    "install",
+    "uninstall",
+    "destination",
+    "hook",
+    "save",
+    "push",
+    "status",
+    "list",
+    "get",
+    "restore",
+    "show",
+    "search",
+    "stats",
+    "verify",
+    "prune",
+    "delete",
+    "plugins",
+]
+
+
+class _Commands(click.Group):
+    """Imports a command only to run it."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"archiver.commands.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="archiver", message="archiver %(version)s")
+def group() -> None:
+    """Keep every Claude Code transcript, and get it back.
+
+    REF is [USER/]SESSION[@ID], or `latest`. The start of a name or an id is enough.
+    """
+
+
+def main() -> None:
+    if "_ARCHIVER_COMPLETE" in os.environ:
+        group.main(prog_name="archiver")
+    progress.visible = sys.stderr.isatty()
+    try:
+        code = _run()
+        output.flush()
+    except BrokenPipeError:  # as with `| head`: the reader has what it wanted
+        code = 0
+    except (KeyboardInterrupt, click.Abort):
+        code = 128 + signal.SIGINT
+    except Exception as error:
+        if not isinstance(error, ArchiverError | OSError):
+            import traceback
+
+            for line in traceback.format_exc().splitlines():
+                home.log(line)
+            error = ArchiverError(f"unexpected {describe(error)}; see {home.path('archiver.log')}")
+        output.flush_quietly()
+        output.warn(describe(error))
+        code = 1
+    sys.stderr.flush()
+    os._exit(code)  # calls that were abandoned must not hold up the exit
+
+
+def _run() -> int:
+    """Run the group directly, since click's own entry point would exit 1 on a closed pipe."""
+    try:
+        with group.make_context("archiver", sys.argv[1:]) as context:
+            group.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    return 0

@@ -1,0 +1,127 @@
+"""`archiver destination`"""
+
+import os
+from typing import Any
+
+import click
+
+from archiver.commands import options, output
+from archiver.errors import ArchiverError
+from archiver.settings import config
+from archiver.settings.policy import URL_VARIABLE, normal_url
+from archiver.settings.schema import Destination
+from archiver.state import outbox
+from archiver.system.text import count, without_credentials
+
+
+@click.group("destination", cls=output.Group)
+def command() -> None:
+    """Add, remove or list the places that snapshots are copied to."""
+
+
+@command.command()
+@click.argument("name")
+@click.argument("url")
+@click.option(
+    "--projects", metavar="PATTERN", multiple=True, help="Only these projects. May be repeated."
+)
+@options.plugin_options
+@click.option(
+    "--recipient",
+    "recipients",
+    metavar="KEY",
+    multiple=True,
+    help="Encrypt to this age or SSH public key.",
+)
+@options.identity
+def add(
+    name: str,
+    url: str,
+    projects: tuple[str, ...],
+    options: Any,
+    recipients: tuple[str, ...],
+    identity: str | None,
+) -> None:
+    """Try a destination, and send it new snapshots from now on.
+
+    Adding it again tries it again, and changes only what you give.
+    """
+    destination = config.destinations(config.valid_policy()).get(name) or Destination(
+        url=normal_url(url)
+    )
+    if destination.url != normal_url(url):
+        raise ArchiverError(
+            f"{name!r} is {without_credentials(destination.url)}; remove it, or use another name"
+        )
+    destination.options |= dict(options)
+    destination.projects = [_absolute(pattern) for pattern in projects] or destination.projects
+    destination.recipients = list(recipients) or destination.recipients
+    destination.identity = _absolute(identity) if identity else destination.identity
+    connect(name, destination)
+
+
+def connect(name: str, destination: Destination) -> None:
+    from archiver.upkeep import connecting
+
+    connecting.connect(name, destination, output.warn)
+    where = f"{without_credentials(destination.url)} (destination {name!r})"
+    output.say(f"New snapshots go to {where}. `archiver push --all` sends the older ones.")
+    if destination.write_only:
+        output.say("This identity may only put, so readers leave the destination out.")
+
+
+def _absolute(path: str) -> str:
+    return path if path.startswith(("~", "*")) else os.path.abspath(path)
+
+
+@command.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Stop sending to a destination. What is there stays there."""
+    from archiver.reading.search import database
+
+    known = config.destinations(config.valid_policy())
+    if name in known:
+        boxes = [outbox.Outbox(known[name].id(name))]
+        config.remove_destination(name)
+    else:  # as `status` names them: ARCHIVER_URL's, or one that was edited out of the settings
+        boxes = [box for box in outbox.every() if name in (box.id, box.address() and URL_VARIABLE)]
+    if not boxes:
+        raise ArchiverError(
+            f"no destination is named {name!r}; there is: {', '.join(known) or 'none'}"
+        )
+    owed = sum(box.count() for box in boxes)
+    for box in boxes:
+        box.discard()
+    database.discard(name)
+    output.say(
+        f"Removed {name!r}."
+        + f" It never got {count(owed, 'snapshot')}, still kept here." * (owed > 0)
+    )
+
+
+@command.command("list")
+def list_() -> None:
+    """List the destinations."""
+    rows = [
+        (
+            name,
+            without_credentials(d.url),
+            "all" if d.projects is None else ", ".join(d.projects),
+            _traits(d),
+        )
+        for name, d in config.destinations(config.valid_policy()).items()
+    ]
+    if rows:
+        output.say(output.table(rows, ["name", "url", "projects", "notes"]))
+    else:
+        output.note("There are no destinations, so snapshots stay on this machine.")
+
+
+def _traits(destination: Destination) -> str:
+    traits = {
+        "masked": destination.mask_secrets,
+        "encrypted": destination.recipients,
+        "write-only": destination.write_only,
+    }
+    return ", ".join(trait for trait, applies in traits.items() if applies)

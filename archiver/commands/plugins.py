@@ -1,0 +1,113 @@
+"""`archiver plugins`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from archiver.commands import options, output
+from archiver.plugin_host.guard import GuardedStorage
+from archiver.settings.policy import normal_url
+from archiver.settings.schema import Destination
+from archiver.state import problems
+from archiver.system.text import one_line, without_credentials
+
+
+@click.group("plugins", cls=output.Group, invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List, install, write and check plugins."""
+    if not context.invoked_subcommand:
+        context.invoke(list_)
+
+
+@command.command("list")
+def list_() -> None:
+    """List the plugins, and what is wrong with any. This is the default."""
+    from archiver.plugin_host import registry
+
+    output.stdout()
+    plugins = registry.load().plugins
+    rows = [
+        (p.name, p.version, p.package, "(broken)" if p.load_error else p.takes) for p in plugins
+    ]
+    output.say(output.table(rows, ["name", "version", "package", "takes"]))
+    for fault in (fault for plugin in plugins for fault in plugin.faults()):
+        output.say(f"Problem: {one_line(fault)}")
+
+
+@command.command()
+@click.argument("specs", metavar="SPEC...", nargs=-1)
+@click.option(
+    "--editable",
+    "-e",
+    metavar="PATH",
+    multiple=True,
+    help="Install a project that you are working on.",
+)
+def install(specs: tuple[str, ...], editable: tuple[str, ...]) -> None:
+    """Install a package beside archiver, by name, path or git URL."""
+    from archiver.plugin_host import installing
+
+    if not specs and not editable:
+        raise click.UsageError("say what to install: a name, a path, a git URL, or -e PATH")
+    wanted = [
+        str(Path(spec).resolve()) if Path(spec, "pyproject.toml").is_file() else spec
+        for spec in specs
+    ]
+    installing.install([*(f"--editable={path}" for path in editable), "--", *wanted])
+    for problem in problems.current("plugin-"):  # they were those of the code as it was
+        problems.clear(problem.topic)
+    output.say("Installed. `archiver plugins` shows what is there now.")
+
+
+@command.command()
+@click.argument("name")
+def uninstall(name: str) -> None:
+    """Remove a plugin, by its name or its package's."""
+    from archiver.plugin_host import installing
+
+    output.say(f"Removed {installing.uninstall(name)}.")
+
+
+@command.command()
+@click.argument("name")
+def new(name: str) -> None:
+    """Start a plugin for NAME:// URLs, in the folder archiver-NAME."""
+    from archiver.plugin_host import scaffold
+
+    folder, scheme = scaffold.create(name, Path())
+    output.say(
+        f"Wrote {folder}. Next:\n  archiver plugins install -e ./{folder}\n"
+        f'  archiver plugins check "{scheme}://$(mktemp -d)"'
+    )
+
+
+@command.command()
+@click.argument("url")
+@options.plugin_options
+def check(url: str, options: Any) -> None:
+    """Test a URL's storage against the contract.
+
+    It writes under a scratch prefix, and removes what it wrote.
+    """
+    from archiver.plugin_host import conformance
+
+    guarded = GuardedStorage(
+        without_credentials(url), Destination(url=normal_url(url), options=dict(options))
+    )
+    plugin, storage = guarded.open()
+    failed = 0
+    for rule in conformance.RULES:
+        try:
+            conformance.check(storage, rule)
+            output.say(f"ok    {rule.__name__}")
+        except conformance.Violation as violation:
+            output.say(f"FAIL  {rule.__name__}: {one_line(without_credentials(str(violation)))}")
+            failed += 1
+    guarded.close()
+    output.say(
+        f"Plugin {plugin.name!r}: {len(conformance.RULES) - failed} passed, {failed} failed."
+    )
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,28 @@
+"""`archiver show`"""
+
+import click
+
+from archiver.commands import options, output
+from archiver.reading import history
+from archiver.reading.pages import plain
+from archiver.reading.reader import Reader
+from archiver.reading.story import Story
+
+
+@click.command("show", cls=output.Command)
+@options.ref_argument()
+@options.compaction
+@options.html
+@options.with_reader()
+def command(reader: Reader, ref: str, compaction: int | None, html: str | None) -> None:
+    """Show a session's conversation. In a pipe it is Markdown."""
+    session = reader.session(ref)
+    session.on_damage = reader.warn_of
+    history.require_compaction(session, compaction)
+    if html:
+        from archiver.reading.pages.html import TOOL_LINES, session_page
+
+        output.to_page(html, session_page(Story(session, compaction, TOOL_LINES)))
+    else:
+        style = plain.TERMINAL if output.stdout().isatty() else plain.MARKDOWN
+        output.page(plain.render(Story(session, compaction, plain.TOOL_LINES), style))

@@ -1,0 +1,55 @@
+"""`archiver stats`"""
+
+import click
+import msgspec
+
+from archiver.commands import options, output
+from archiver.reading.listing import Filters
+from archiver.reading.reader import Reader
+from archiver.system.text import byte_size, count
+
+_COLUMNS = [
+    "sessions",
+    "compactions",
+    "auto",
+    "manual",
+    "median_tokens",
+    "median_percent",
+    "output_tokens",
+]
+
+
+@click.command("stats", cls=output.Command)
+@options.with_filters
+@options.html
+@options.as_json
+@options.with_reader()
+def command(reader: Reader, filters: Filters, html: str | None, as_json: bool) -> None:
+    """Show how often sessions compact, and how full they are then."""
+    from archiver.reading import stats
+
+    report = stats.report(reader, filters)
+    if html:
+        from archiver.reading.pages.html import stats_page
+
+        output.to_page(html, stats_page(report))
+    if as_json:
+        output.as_json(msgspec.to_builtins(report))
+    elif not html:
+        total, headers = report.total, [column.replace("_", " ") for column in _COLUMNS]
+        output.say(
+            f"{count(total.compactions, 'compaction')} in {count(total.sessions, 'session')}. "
+            f"{count(total.snapshots, 'snapshot')}: {byte_size(total.bytes_saved)} saved, "
+            f"{byte_size(total.bytes_stored)} stored."
+        )
+        for heading, groups in report.sections():
+            rows = [
+                [name, *(_figure(getattr(group, c)) for c in _COLUMNS)]
+                for name, group in groups.items()
+            ]
+            output.say("\n" + output.table(rows, [heading, *headers], numbers=headers))
+    options.fail_if_refused(reader)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"

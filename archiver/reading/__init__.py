@@ -1,0 +1,1 @@
+"""The way out: finding, reading, searching and showing what is archived."""

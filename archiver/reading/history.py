@@ -1,0 +1,153 @@
+"""A session's full history: each row once, as it was first saved."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from archiver.claude import rows
+from archiver.claude.rows import Row
+from archiver.errors import ArchiverError, Damaged
+from archiver.format import cutting, keys
+from archiver.format.manifest import Segment
+from archiver.reading.session import Session
+from archiver.system.span import MAX_LINE_SIZE, lines
+from archiver.system.text import count
+
+
+class Line(NamedTuple):
+    data: bytes
+    rows: list[Row]
+    """Those of its rows that had not been seen."""
+    snapshot_id: str
+
+
+def fingerprint(uuid: str) -> int:
+    """Return a number that stands for a row, in a fraction of its uuid's memory."""
+    return int(keys.digest([uuid.encode()])[:15], 16)
+
+
+class History:
+    def __init__(
+        self, session: Session, path: str | None = None, after: str = "", seen: Iterable[int] = ()
+    ) -> None:
+        """Tell the transcript's history, or a sidecar's; resume it with `after` and `seen`."""
+        self._session, self._path, self._after = session, path, after
+        self.seen = set(seen)
+        # Rows with no uuid may repeat, so a rewritten file is only forgiven those it once had.
+        self._told: Counter[int] = Counter()
+
+    def __iter__(self) -> Iterator[Line]:
+        unfinished: Line | None = None
+        for snapshot_id, data in self._new_lines():
+            if unfinished and not data.startswith(unfinished.data):
+                torn = not rows.parse(unfinished.data)
+                if not torn and (
+                    line := self._unseen(unfinished.data + b"\n", unfinished.snapshot_id)
+                ):
+                    yield line
+            first_in = (
+                unfinished.snapshot_id if unfinished and unfinished.data == data else snapshot_id
+            )
+            unfinished = None
+            if data[-1] != 10 and len(data) < MAX_LINE_SIZE:
+                unfinished = Line(data, [], first_in)  # a later snapshot may have the rest
+            elif line := self._unseen(data, snapshot_id):
+                yield line
+        if unfinished and (line := self._unseen(unfinished.data, unfinished.snapshot_id)):
+            yield line
+
+    def _new_lines(self) -> Iterator[tuple[str, bytes]]:
+        """Yield each snapshot's lines from where it parts with the one before."""
+        session = self._session
+        before: list[Segment] = []
+        for version in session.versions:
+            if not (file := version.file(self._path)):
+                continue
+            if version.manifest.id > self._after:
+                kept = _shared_start(before, file.segments)
+                try:
+                    self._recall(before[kept : cutting.settled([s.key for s in before])])
+                    for data in lines(session.read(file.segments[kept:])):
+                        yield version.manifest.id, data
+                except Damaged as error:
+                    if version is session.newest:
+                        raise
+                    session.on_damage(error)
+                    before = before[:kept]
+                    continue
+            before = file.segments
+
+    def _recall(self, replaced: list[Segment]) -> None:
+        for data in lines(self._session.read(replaced)):
+            if not any(row.uuid for row in rows.parse(data)):
+                self._told[hash(data)] += 1
+
+    def _unseen(self, data: bytes, snapshot_id: str) -> Line | None:
+        found, new, named = rows.parse(data), [], False
+        for row in found:
+            if row.uuid:
+                named = True
+                if (mark := fingerprint(row.uuid)) in self.seen:
+                    continue
+                self.seen.add(mark)
+            new.append(row)
+        if not named and self._told and self._told[hash(data)]:
+            self._told[hash(data)] -= 1
+            return None
+        return Line(data, new, snapshot_id) if new or not named else None
+
+
+def _shared_start(old: list[Segment], new: list[Segment]) -> int:
+    same = 0
+    while same < min(len(old), len(new)) and old[same].digest == new[same].digest:
+        same += 1
+    return cutting.settled([segment.key for segment in new[:same]])
+
+
+def full(session: Session, before_compaction: int | None = None) -> Iterator[Line]:
+    """Yield the transcript's history, to its end or to just before the Nth compaction."""
+    compactions = 0
+    for line in History(session):
+        compactions += sum(map(is_compaction, line.rows))
+        if before_compaction and compactions >= before_compaction:
+            return
+        yield line
+    if before_compaction:
+        raise ArchiverError(
+            f"{session.ref} has {count(compactions, 'compaction')} on record, so none numbered "
+            f"{before_compaction}; leave out --compaction for all that is saved"
+        )
+
+
+def is_compaction(row: Row) -> bool:
+    return row.is_boundary and not row.is_sidechain
+
+
+def require_compaction(session: Session, number: int | None) -> None:
+    """Raise before anything is written if a session has no such compaction."""
+    for _ in full(session, number) if number else ():
+        continue
+
+
+def dropped_rows(session: Session) -> int:
+    """Count the rows that earlier snapshots have, and that the newest lacks or has changed."""
+    newest = session.newest
+    kept = newest.manifest.transcript.segments
+    same_from = len(kept)
+    suspects: dict[str, Segment] = {}
+    for folder, manifest in session.versions[:-1]:
+        if folder.archive is newest.folder.archive:  # another's copy may be masked differently
+            segments = manifest.transcript.segments
+            start = _shared_start(segments, kept)
+            if replaced := segments[start : cutting.settled([s.key for s in segments])]:
+                suspects |= {segment.digest: segment for segment in replaced}
+                same_from = min(same_from, start)
+    if not suspects:
+        return 0
+    present = {hash(data.rstrip()) for data in lines(session.read(kept[same_from:]))}
+    gone = (
+        data
+        for data in lines(session.read(suspects.values()))
+        if hash(data.rstrip()) not in present
+    )
+    return len({fingerprint(row.uuid) for data in gone for row in rows.parse(data) if row.uuid})

@@ -1,0 +1,185 @@
+"""Listing snapshots from the log, reading no more of it than the answer needs."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from archiver.errors import Damaged
+from archiver.format import keys, log
+from archiver.format.archive import Archive, Folder
+from archiver.format.encryption import KeyNeeded
+from archiver.format.manifest import Manifest
+from archiver.format.snapshot import Snapshot
+from archiver.settings import projects
+from archiver.system.threads import NETWORK_WORKERS, in_order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Which snapshots are wanted. Each field that is set must match."""
+
+    user: str | None = None
+    project: str | None = None
+    """A path or a pattern, as in the settings, or else any part of the project's path."""
+    trigger: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    min_usage: float | None = None
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, field.name) is not None for field in fields(self))
+
+    def match(self, snapshot: Snapshot) -> bool:
+        usage = snapshot.usage_percent
+        if self.since or self.until:
+            created = datetime.fromisoformat(snapshot.created)
+            if self.since and created < self.since.astimezone():
+                return False
+            if self.until and created > self.until.astimezone():
+                return False
+        return (
+            (not self.user or snapshot.ref.startswith(self.user_name + "/"))
+            and (not self.trigger or snapshot.trigger == self.trigger)
+            and (self.min_usage is None or (usage is not None and usage >= self.min_usage))
+            and (not self.project or self._match_project(self.project, snapshot.project or ""))
+        )
+
+    @property
+    def user_name(self) -> str:
+        return keys.name_of(self.user) if self.user else ""
+
+    @staticmethod
+    def _match_project(wanted: str, project: str) -> bool:
+        if wanted in (".", "..") or wanted.startswith(("./", "../")):
+            wanted = os.path.abspath(wanted)
+        if wanted.startswith(("/", "~", "*")):
+            return projects.matches(project, [wanted])
+        return wanted.casefold() in project.casefold()
+
+
+class Listed(NamedTuple):
+    """A log entry, and the archive that has it."""
+
+    archive: Archive
+    entry: log.Entry
+
+    @classmethod
+    def of(cls, folder: Folder, manifest: Manifest) -> "Listed":
+        entry = log.Entry(
+            "", folder.user, folder.name, manifest.id, manifest.snapshot, complete=True
+        )
+        return cls(folder.archive, entry)
+
+    @property
+    def folder(self) -> Folder:
+        return self.archive.session(self.entry.user, self.entry.session)
+
+    def manifest(self) -> Manifest:
+        folder, snapshot_id = self.folder, self.entry.id
+        try:
+            return folder.read_manifest(keys.manifest_key(snapshot_id) + self.archive.cipher.suffix)
+        except Damaged:  # it may be encrypted to other recipients
+            if key := folder.manifests().get(snapshot_id):
+                return folder.read_manifest(key)
+            raise
+
+
+def whole_log(archive: Archive, user: str = "") -> list[Listed]:
+    return _read_log(archive, [user] if user else archive.users(), "")
+
+
+def newest(archive: Archive, filters: Filters, limit: int) -> list[Listed]:
+    """Return the newest entries that match, each as complete as it can be made."""
+    users = [filters.user_name] if filters.user else archive.users()
+    floor = _id_at(filters.since.timestamp()) if filters.since else ""
+    found: list[Listed] = []
+    for start, active in _widening(archive, users, limit):
+        listed = sorted(
+            _read_log(archive, active, max(start, floor)),
+            key=lambda item: item.entry.id,
+            reverse=True,
+        )
+        rows = completed(listed, needs_project=bool(filters.project))
+        found = list(
+            islice((item for item in rows if filters.match(item.entry.snapshot)), limit or None)
+        )
+        if start <= floor or len(found) == limit:
+            break
+    return found
+
+
+def _widening(archive: Archive, users: list[str], limit: int) -> Iterator[tuple[str, list[str]]]:
+    """Yield ever earlier ids to list from, each with the users who have entries that late."""
+    if limit:
+        yield _id_at(time.time() - 86_400), users
+        each = in_order(archive.log_days, users, NETWORK_WORKERS)
+        days = sorted((day, user) for user, own in zip(users, each, strict=True) for day in own)
+        if len(days) > limit:  # each day's folder has an entry at least
+            start = days[-limit][0]
+            yield start, sorted({user for day, user in days if day >= start})
+    yield "", users
+
+
+def _id_at(seconds: float) -> str:
+    return keys.snapshot_id(int(max(seconds, 0) * 10**9), "")[:15]
+
+
+def _read_log(archive: Archive, users: list[str], since: str) -> list[Listed]:
+    each = in_order(lambda user: archive.log_entries(user, since), users, NETWORK_WORKERS)
+    return [Listed(archive, entry) for entries in each for entry in entries]
+
+
+def completed(listed: Iterable[Listed], *, needs_project: bool = False) -> Iterator[Listed]:
+    """Fill in, from their manifests, the entries whose names could not say everything."""
+
+    def complete(item: Listed) -> Listed:
+        try:
+            entry = item.entry._replace(snapshot=item.manifest().snapshot, complete=True)
+        except KeyNeeded:
+            if needs_project:
+                raise
+            return item
+        except Damaged:
+            return item
+        return Listed(item.archive, entry)
+
+    listed = list(listed)
+    filled = in_order(
+        complete, (item for item in listed if not item.entry.complete), NETWORK_WORKERS
+    )
+    return (item if item.entry.complete else next(filled) for item in listed)
+
+
+def by_session(logs: Iterable[list[Listed]]) -> list[list[Listed]]:
+    """Group several archives' entries by session, keeping the first archive's for each snapshot."""
+    groups: dict[tuple[str, str], dict[str, Listed]] = {}
+    owners = Owners()
+    for listed in logs:
+        folders: dict[tuple[str, str], list[Listed]] = {}
+        for item in listed:
+            folders.setdefault((item.entry.user, item.entry.session), []).append(item)
+        for (user, name), items in folders.items():
+            group = groups.setdefault(
+                (owners.of(user, name, [i.entry.id for i in items]), name), {}
+            )
+            for item in items:
+                group.setdefault(item.entry.id, item)
+    return [list(group.values()) for group in groups.values()]
+
+
+class Owners:
+    """A session that was uploaded under another name for its user is still one session."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], str] = {}
+
+    def of(self, user: str, session: str, ids: Iterable[str]) -> str:
+        """Return the user under whom any of these snapshots was first seen."""
+        snapshots = [(session, snapshot_id) for snapshot_id in ids]
+        owner = next((self._known[key] for key in snapshots if key in self._known), user)
+        self._known.update(dict.fromkeys(snapshots, owner))
+        return owner

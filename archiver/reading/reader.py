@@ -1,0 +1,210 @@
+"""Reading one or more archives as one. The commands and the Python API share this."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Self, TypeVar
+
+from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
+from archiver.format.archive import Archive, Folder
+from archiver.format.encryption import KeyNeeded
+from archiver.format.snapshot import Snapshot
+from archiver.reading import history, listing
+from archiver.reading.listing import Filters, Listed
+from archiver.reading.refs import LATEST, Ref
+from archiver.reading.session import Copy, Session
+from archiver.system.span import in_blocks
+from archiver.system.text import count
+from archiver.system.threads import NETWORK_WORKERS, Background, in_order
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 4.0
+"""How long a destination may take to say if it has more of a session that is already here."""
+
+
+class Reader:
+    """The snapshots in one or more archives. `archiver.open_archive` makes one."""
+
+    def __init__(self, archives: list[Archive], warn: Callable[[str], object]) -> None:
+        self.archives = archives
+        self.warn = warn
+        self.failures: dict[str, Exception] = {}
+        """The archives that could not be read, by name. The others' answers were given."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for archive in self.archives:
+            if archive.name not in self.failures:
+                archive.storage.close()
+
+    def snapshots(
+        self, filters: Filters | None = None, *, session: str | None = None, limit: int = 0
+    ) -> list[Snapshot]:
+        """Return snapshots, newest first: all that match, or with a limit the first so many."""
+        return [item.entry.snapshot for item in self.listed(filters or Filters(), session, limit)]
+
+    def read(self, ref: str, *, full: bool = False, compaction: int | None = None) -> bytes:
+        """Return a snapshot's transcript, checked against its hashes."""
+        return b"".join(self.stream(ref, full=full, compaction=compaction))
+
+    def stream(
+        self, ref: str, *, full: bool = False, compaction: int | None = None
+    ) -> Iterator[bytes]:
+        """Like `read`, in blocks, for a transcript of any size."""
+        session = self.session(ref)
+        whole = bool(full or compaction)
+        history.require_compaction(session, compaction)
+        self.tell_of_masking(session, whole_history=whole)
+        if whole:
+            return in_blocks(line.data for line in history.full(session, compaction))
+        return self._transcript(session)
+
+    def _transcript(self, session: Session) -> Iterator[bytes]:
+        yield from session.newest.read(session.newest.manifest.transcript)
+        session.on_damage = self.warn_of
+        try:
+            if dropped := history.dropped_rows(session):
+                self.warn(
+                    f"the client has dropped or changed {count(dropped, 'row')}; --full gives them back"
+                )
+        except ArchiverError as error:
+            self.warn(f"the snapshot is whole, but an earlier one cannot be read: {error}")
+
+    def tell_of_masking(self, session: Session, *, whole_history: bool) -> None:
+        for folder, manifest in reversed(session.versions if whole_history else [session.newest]):
+            if manifest.masked:
+                self.warn(
+                    f"this is the copy in {folder.archive.name}, with {count(manifest.masked, 'secret')} masked"
+                )
+                return
+
+    def warn_of(self, error: Exception) -> None:
+        self.warn(describe(error))
+
+    def listed(self, filters: Filters, session: str | None, limit: int) -> list[Listed]:
+        if session:
+            named = self.session(session)
+            named.on_damage = self.warn_of
+            every = (Listed.of(folder, manifest) for folder, manifest in named.versions)
+            found = [item for item in every if filters.match(item.entry.snapshot)]
+        else:
+            logs = self.each(lambda archive: listing.newest(archive, filters, limit))
+            found = [item for group in listing.by_session(logs) for item in group]
+            self.require_an_answer(found)
+        return sorted(found, key=lambda item: item.entry.id, reverse=True)[: limit or None]
+
+    def titles(self, listed: list[Listed]) -> list[str | None]:
+        locked: dict[str, KeyNeeded] = {}
+
+        def title(item: Listed) -> str | None:
+            try:
+                return item.manifest().title
+            except KeyNeeded as error:
+                locked[item.archive.name] = error
+            except Damaged as error:
+                self.warn_of(error)
+            return None
+
+        local = all(item.archive.is_local for item in listed)
+        titles = list(map(title, listed) if local else in_order(title, listed, NETWORK_WORKERS))
+        for error in locked.values():
+            self.warn_of(error)
+        return titles
+
+    def session(self, text: str) -> Session:
+        """Return the session that a REF names, ending with the snapshot that it names."""
+        ref = Ref.parse(text)
+        if ref.session == LATEST and not ref.id:
+            ref = Ref.parse(self._latest(ref.user))
+        sessions = self._candidates(ref)
+        exact = [session for session in sessions if ref.is_exactly(session.name)]
+        matches = {
+            f"{session.ref}@{snapshot_id}" if ref.id else session.ref: (session, snapshot_id)
+            for session in exact or sessions
+            for snapshot_id in session.copies
+            if snapshot_id.lower().startswith(ref.id.lower())
+        }
+        if len(matches) > 1:
+            raise ref.ambiguous(matches)
+        if not matches:
+            self.require_an_answer(matches)
+            where = " or ".join(archive.name for archive in self.archives)
+            raise NotFound(
+                f"no snapshot matches {text!r} in {where}; `archiver list` shows what there is"
+            )
+        [(session, snapshot_id)] = matches.values()
+        return session.through(snapshot_id)
+
+    def _candidates(self, ref: Ref) -> list[Session]:
+        def search(archive: Archive) -> list[tuple[Folder, dict[str, str]]]:
+            folders = ref.folders_in(archive)
+            folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
+            each = in_order(Folder.manifests, folders, NETWORK_WORKERS)
+            return [found for found in zip(folders, each, strict=True) if found[1]]
+
+        here = [found for own in self.each(search, lambda a: a.is_local) for found in own]
+        is_settled = any(ref.id in manifests for _, manifests in here)
+        patience = PATIENCE_SECONDS if here else None
+        away = [] if is_settled else self.each(search, lambda a: not a.is_local, patience)
+        sessions: dict[tuple[str, str], dict[str, Copy]] = {}
+        owners = listing.Owners()
+        for folder, manifests in here + [found for own in away for found in own]:
+            user = owners.of(folder.user, folder.name, manifests)
+            for snapshot_id, key in manifests.items():
+                sessions.setdefault((user, folder.name), {}).setdefault(
+                    snapshot_id, Copy(folder, key)
+                )
+        return [Session(user, name, copies) for (user, name), copies in sessions.items()]
+
+    def _latest(self, user: str) -> str:
+        def newest_in(archive: Archive) -> tuple[str, str]:
+            filters = Filters(user=user or None)
+            for item in listing.newest(archive, filters, 1):
+                if item.folder.manifests():
+                    return item.entry.id, f"{item.entry.user}/{item.entry.session}"
+            users = [filters.user_name] if user else archive.users()  # the log is lost or stale
+            sessions = [found for name in users for found in archive.sessions(name).items()]
+            ends = ((max(c.manifests), f"{f.user}/{f.name}") for f, c in sessions if c.manifests)
+            return max(ends, default=("", ""))
+
+        _, ref = max(self.each(newest_in), default=("", ""), key=lambda found: found[0])
+        self.require_an_answer(ref)
+        if not ref:
+            raise NotFound("nothing is archived yet; `archiver save` saves this machine's sessions")
+        return ref
+
+    def each(
+        self,
+        ask: Callable[[Archive], T],
+        among: Callable[[Archive], bool] = lambda archive: True,
+        patience: float | None = None,
+    ) -> list[T]:
+        """Ask the archives side by side, and return the answers of those that give one."""
+        archives = [a for a in self.archives if among(a) and a.name not in self.failures]
+        calls = [Background(partial(ask, archive)) for archive in archives]
+        deadline = time.monotonic() + (patience or 0)
+        answers = []
+        for archive, call in zip(archives, calls, strict=True):
+            try:
+                if patience and not call.ends_within(max(deadline - time.monotonic(), 0)):
+                    raise StorageError(f"{archive.name}: no answer in {patience:.0f} s")
+                answers.append(call.result())
+            except (ArchiverError, OSError) as error:
+                if len(self.archives) == 1:
+                    raise
+                self.failures[archive.name] = error
+                self.warn(f"left out: {describe(error)}")
+        return answers
+
+    def require_an_answer(self, found: object) -> None:
+        """Never let an archive that could not be read pass for an empty one."""
+        if not found and self.failures:
+            raise StorageError(
+                f"nothing was found, but {' and '.join(self.failures)} could not be read"
+            )

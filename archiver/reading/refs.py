@@ -1,0 +1,67 @@
+"""REF, the way that people name a snapshot: `[USER/]SESSION[@ID]`, or `latest`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from archiver.errors import ArchiverError
+from archiver.format import keys
+from archiver.format.archive import Archive, Folder
+from archiver.system.threads import NETWORK_WORKERS, in_order
+
+LATEST = "latest"
+_MOST_CANDIDATES = 8
+
+
+class Ref(NamedTuple):
+    text: str
+    user: str
+    session: str
+    id: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        user, _, rest = text.strip().rpartition("/")
+        session, _, snapshot_id = rest.partition("@")
+        if not session or len(text) > 5000:
+            raise ArchiverError(
+                f"{text[:100]!r} names no session; use [USER/]SESSION[@ID] or latest"
+            )
+        return cls(text.strip(), user, session.removesuffix(".jsonl") or session, snapshot_id)
+
+    def folders_in(self, archive: Archive) -> list[Folder]:
+        """Return the sessions in an archive that this could mean."""
+        # A name that keys cannot hold as it is starts with its slug, so the slug finds both.
+        prefix = self.session.lower()
+        if not keys.is_name(prefix) or keys.name_of(self.session) != self.session:
+            prefix = keys.slug(self.session).partition("-")[0]
+        users = self._users(archive)
+        found = in_order(lambda user: archive.session_names(user, prefix), users, NETWORK_WORKERS)
+        return [
+            archive.session(user, name)
+            for user, names in zip(users, found, strict=True)
+            for name in names
+            if self.is_exactly(name) or name.startswith(self.session.lower())
+        ]
+
+    def _users(self, archive: Archive) -> list[str]:
+        if not self.user:
+            return archive.users()
+        exact = keys.name_of(self.user)
+        if archive.session_names(exact, keys.name_of(self.session)):
+            return [exact]  # which needs no right to list the other users
+        everyone = archive.users()
+        return (
+            [exact]
+            if exact in everyone
+            else [u for u in everyone if u.startswith(self.user.lower())]
+        )
+
+    def is_exactly(self, name: str) -> bool:
+        return name == keys.name_of(self.session)
+
+    def ambiguous(self, candidates: Iterable[str]) -> ArchiverError:
+        names = sorted(candidates)
+        more = f" and {len(names) - _MOST_CANDIDATES} more" if len(names) > _MOST_CANDIDATES else ""
+        return ArchiverError(
+            f"{self.text!r} could mean {', '.join(names[:_MOST_CANDIDATES])}{more}; say which"
+        )

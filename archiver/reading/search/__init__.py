@@ -1,0 +1,1 @@
+"""Full-text search, over an index that is only a cache."""

@@ -1,0 +1,231 @@
+"""Bringing an index up to date, by reading only the segments that it has not seen."""
+
+import json
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from archiver.claude import conversation
+from archiver.claude.conversation import PIECE_SIZE, Kind
+from archiver.errors import Damaged
+from archiver.format.archive import Folder
+from archiver.format.encryption import KeyNeeded
+from archiver.reading import history
+from archiver.reading.history import History
+from archiver.reading.search import words
+from archiver.reading.search.database import MAX_BATCH_ROWS, Database, Passage
+from archiver.reading.session import Session
+from archiver.system import progress
+from archiver.system.threads import NETWORK_WORKERS, Background, in_order
+
+_BATCH_CHARS = 6 << 20
+
+Catalogue = dict[tuple[str, str], list[str]]
+"""Snapshot ids in order, by user and session."""
+
+
+@dataclass
+class _Batch:
+    passages: list[Passage] = field(default_factory=list)
+    texts: list[tuple[object, ...]] = field(default_factory=list)
+    words: list[tuple[object, ...]] = field(default_factory=list)
+    statements: list[tuple[str, tuple[object, ...]]] = field(default_factory=list)
+    chars: int = 0
+
+
+class Indexer:
+    def __init__(self, database: Database, warn: Callable[[Exception], object]) -> None:
+        self._database, self._warn = database, warn
+        self._batch = _Batch()
+        self._writing: Background[None] | None = None
+        self._known: dict[tuple[str, str], tuple[int, list[str]]] = {}
+
+    def forget_all_but(self, catalogue: Catalogue, covers: Callable[[str, str], bool]) -> None:
+        """Forget each session that is gone, or whose past is no longer what was indexed."""
+        gone, changed = [], []
+        rows = self._database.sql.execute("SELECT id, user, name, snapshots FROM sessions")
+        for number, user, name, snapshots in rows.fetchall():
+            ids, now = (snapshots or "?").split(), catalogue.get((user, name))
+            if covers(user, name) and not now:
+                gone.append(number)
+            elif not snapshots or (now and now[: len(ids)] != ids):
+                changed.append(number)
+            else:
+                self._known[user, name] = number, ids
+        if gone or changed:
+            self._database.forget(gone + changed, scrub=bool(gone))
+
+    def add(self, wanted: Catalogue, folder_of: Callable[[str, str], Folder]) -> bool:
+        """Index what is new in these sessions. Tell whether all of it could be read."""
+        pending = [key for key, ids in wanted.items() if self._known.get(key, (0, []))[1] != ids]
+        if not pending:
+            return True
+        pending.sort(key=lambda key: wanted[key][-1])  # so that higher ids mean newer passages
+        self._next_session = self._database.next_id("sessions")
+        self._next_passage = self._database.next_id("passages")
+
+        def load(key: tuple[str, str]) -> Session | Damaged | KeyNeeded:
+            try:
+                session = Session.of([folder_of(*key)], self._warn).through(wanted[key][-1])
+                return (
+                    session
+                    if session.copies and session.versions
+                    else Damaged(f"{key[1]} has no manifest")
+                )
+            except (Damaged, KeyNeeded) as error:
+                return error
+
+        local = folder_of(*pending[0]).archive.is_local
+        loaded = map(load, pending) if local else in_order(load, pending, NETWORK_WORKERS)
+        failures: list[Exception] = []
+        try:
+            with progress.bar("indexing", len(pending), " sessions") as advance:
+                for key, session in zip(pending, loaded, strict=True):
+                    try:
+                        if not isinstance(session, Session):
+                            raise session
+                        self._add_session(session, wanted[key])
+                    except (Damaged, KeyNeeded) as error:
+                        failures.append(error)
+                    advance(1)
+            self._flush()
+        finally:
+            self._wait()
+        if failures and isinstance(failures[0], KeyNeeded) and len(failures) == len(wanted):
+            raise failures[0]
+        for failure in failures[:5]:
+            self._warn(failure)
+        return not failures
+
+    def _add_session(self, session: Session, ids: list[str]) -> None:
+        number, done = self._known.get((session.user, session.name), (0, []))
+        seen: dict[str, bytes] = {}
+        compactions: list[str | None] = []
+        if number:
+            self._wait()
+            sql = self._database.sql
+            seen = dict(
+                sql.execute("SELECT path, fingerprints FROM seen WHERE session = ?", [number])
+            )
+            compactions = json.loads(
+                sql.execute("SELECT compactions FROM sessions WHERE id = ?", [number]).fetchone()[0]
+            )
+        else:
+            number, self._next_session = self._next_session, self._next_session + 1
+        self._later(
+            "REPLACE INTO sessions (id, user, name) VALUES (?, ?, ?)",
+            number,
+            session.user,
+            session.name,
+        )
+
+        after = done[-1] if done else ""
+        for path in [None, *session.sidecar_paths]:
+            if path and not path.endswith(".jsonl"):
+                self._add_tool_result(number, session, path, after)
+                continue
+            story = History(session, path, after, array("q", seen.get(path or "", b"")))
+            known = len(story.seen)
+            for line in story:
+                for row in line.rows:
+                    if not path and history.is_compaction(row):
+                        compactions.append(row.timestamp)
+                    position = None if path else len(compactions)
+                    for entry in conversation.entries(row):
+                        text = (
+                            f"{entry.tool} {entry.text}"
+                            if entry.tool and not entry.continued
+                            else entry.text
+                        )
+                        self._add(
+                            number,
+                            line.snapshot_id,
+                            entry.kind,
+                            row.timestamp,
+                            position,
+                            path,
+                            text,
+                        )
+            if len(story.seen) > known:
+                self._later(
+                    "REPLACE INTO seen VALUES (?, ?, ?)",
+                    number,
+                    path or "",
+                    array("q", story.seen).tobytes(),
+                )
+
+        manifest = session.newest.manifest
+        self._later(
+            "UPDATE sessions SET snapshots = ?, session_id = ?, project = ?, title = ?, compactions = ? WHERE id = ?",
+            " ".join(ids), manifest.session_id, manifest.project, manifest.title, json.dumps(compactions), number,
+        )  # fmt: skip
+
+    def _add_tool_result(self, number: int, session: Session, path: str, after: str) -> None:
+        """Index a result that was too large for its row, as far as its segments are new."""
+        indexed: set[str] = set()
+        for version in session.versions if not path.endswith(".meta.json") else ():
+            if file := version.file(path):
+                new = [segment for segment in file.segments if segment.digest not in indexed]
+                indexed.update(file.digests)
+                manifest = version.manifest
+                for content in session.read(new) if manifest.id > after else ():
+                    for text in _pieces(content):
+                        self._add(
+                            number, manifest.id, Kind.RESULT, manifest.created, None, path, text
+                        )
+
+    def _add(
+        self,
+        session: int,
+        snapshot: str,
+        kind: Kind,
+        time: str | None,
+        compactions: int | None,
+        sidecar: str | None,
+        text: str,
+    ) -> None:
+        batch, number, text = self._batch, self._next_passage, words.tidy(text)
+        self._next_passage += 1
+        batch.passages.append(
+            Passage(number, session, snapshot, kind.value, time, compactions, sidecar)
+        )
+        batch.texts.append((number, self._database.pack(text)))
+        batch.words.append((number, words.spaced(text)))
+        batch.chars += len(text)
+        if batch.chars > _BATCH_CHARS or len(batch.passages) >= MAX_BATCH_ROWS:
+            self._flush()
+
+    def _later(self, statement: str, *values: object) -> None:
+        self._batch.statements.append((statement, values))
+
+    def _flush(self) -> None:
+        """Have SQLite take a batch on another core while the next is being read."""
+        batch, self._batch = self._batch, _Batch()
+        self._wait()
+        self._writing = Background(lambda: self._write(batch))
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, batch: _Batch) -> None:
+        database = self._database
+        with database.sql:
+            for statement, values in batch.statements:
+                database.sql.execute(statement, values)
+            database.insert("passages", batch.passages)
+            database.insert("texts", batch.texts)
+            database.insert("words (rowid, text)", batch.words)
+
+
+def _pieces(content: bytes) -> Iterator[str]:
+    if b"\0" in content[:1024]:  # an image or a PDF
+        return
+    start = 0
+    while start < len(content):
+        end = start + PIECE_SIZE
+        if end < len(content):
+            end = max(content.rfind(b"\n", start, end), content.rfind(b" ", start, end)) + 1 or end
+        yield content[start:end].decode("utf-8", "replace")
+        start = end

@@ -1,0 +1,115 @@
+"""One session, with its snapshots gathered from every archive that has any."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from archiver.errors import Damaged
+from archiver.format.archive import Folder
+from archiver.format.manifest import File, Manifest, Segment
+from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
+
+OnDamage = Callable[[Damaged], object]
+
+
+def fail(error: Damaged) -> None:
+    raise error
+
+
+class Copy(NamedTuple):
+    """Where one snapshot's manifest is."""
+
+    folder: Folder
+    key: str
+
+
+class Version(NamedTuple):
+    folder: Folder
+    manifest: Manifest
+
+    def file(self, path: str | None) -> File | None:
+        """Return a sidecar, or with no path the transcript."""
+        files = self.manifest.files
+        return next((file for file in files[1:] if file.path == path), None) if path else files[0]
+
+    def read(self, file: File) -> Iterator[bytes]:
+        return read_ahead((self.folder, segment) for segment in file.segments)
+
+
+def read_ahead(segments: Iterable[tuple[Folder, Segment]]) -> Iterator[bytes]:
+    return in_order(lambda it: it[0].read(it[1]), segments, CPU_WORKERS, lambda it: 2 * it[1].size)
+
+
+class Session:
+    def __init__(
+        self, user: str, name: str, copies: dict[str, Copy], on_damage: OnDamage = fail
+    ) -> None:
+        """`on_damage` hears of what is lost from the snapshots before the last."""
+        self.user = user
+        self.name = name
+        self.copies = dict(sorted(copies.items()))
+        self.on_damage = on_damage
+
+    @classmethod
+    def of(cls, folders: list[Folder], on_damage: OnDamage = fail) -> "Session":
+        """Gather a session from its folders, preferring the earlier ones' copies."""
+        copies = {i: Copy(f, key) for f in reversed(folders) for i, key in f.manifests().items()}
+        if not copies:
+            raise Damaged(f"{folders[0].prefix} in {folders[0].archive.name} has no manifest")
+        return cls(folders[0].user, folders[0].name, copies, on_damage)
+
+    @property
+    def ref(self) -> str:
+        return f"{self.user}/{self.name}"
+
+    def through(self, snapshot_id: str) -> "Session":
+        """Return the session as it stood at one of its snapshots."""
+        copies = {i: copy for i, copy in self.copies.items() if i <= snapshot_id}
+        return Session(self.user, self.name, copies, self.on_damage)
+
+    @cached_property
+    def newest(self) -> Version:
+        folder, key = self.copies[max(self.copies)]
+        return Version(folder, folder.read_manifest(key))
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        """Every snapshot that can be read, oldest first."""
+
+        def read(copy: Copy) -> Version | Damaged:
+            try:
+                return Version(copy.folder, copy.folder.read_manifest(copy.key))
+            except Damaged as error:
+                return error
+
+        versions = []
+        shared: dict[Segment, Segment] = {}  # each manifest repeats most of the one before
+        earlier = list(self.copies.values())[:-1]
+        local = all(copy.folder.archive.is_local for copy in earlier)
+        for version in map(read, earlier) if local else in_order(read, earlier, NETWORK_WORKERS):
+            if isinstance(version, Damaged):
+                self.on_damage(version)
+                continue
+            for file in version.manifest.files:
+                file.segments[:] = [
+                    shared.setdefault(segment, segment) for segment in file.segments
+                ]
+            versions.append(version)
+        return [*versions, self.newest]
+
+    @cached_property
+    def sidecar_paths(self) -> list[str]:
+        return sorted(
+            {file.path for version in self.versions for file in version.manifest.files[1:]}
+        )
+
+    @cached_property
+    def _best(self) -> dict[str, tuple[Folder, Segment]]:
+        by_preference = sorted(self.versions, key=lambda version: version.folder.archive.is_local)
+        return {
+            s.digest: (folder, s) for folder, manifest in by_preference for s in manifest.segments
+        }
+
+    def read(self, segments: Iterable[Segment]) -> Iterator[bytes]:
+        """Read content from wherever it is nearest and newest: an older copy may have expired."""
+        return read_ahead(self._best[segment.digest] for segment in segments)

@@ -1,0 +1,1 @@
+"""Jobs that both read and write: restoring, verifying and removing."""

@@ -1,0 +1,103 @@
+"""Putting a session back where `claude --resume` finds it."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from archiver.claude import paths
+from archiver.claude.relocation import Relocation, sidecar_name
+from archiver.format import keys
+from archiver.reading import history
+from archiver.reading.session import Session
+from archiver.state import heads
+from archiver.system import posix, progress
+from archiver.system.span import Span, in_blocks, lines
+
+
+class Restored(NamedTuple):
+    session_id: str
+    transcript: str
+    why_forked: str | None
+
+
+def restore(session: Session, project: str, compaction: int | None, fork: bool) -> Restored:
+    history.require_compaction(session, compaction)
+    folder, session_id = paths.project_folder(project), session.newest.manifest.session_id
+    reason = "it is cut at a compaction" if compaction else "you asked for that" if fork else None
+    if not (reason := reason or _obstacle(session, folder)):
+        return _Restoring(session, folder, session_id, None).run(project, None)
+    return _Restoring(session, folder, str(uuid.uuid4()), compaction).run(project, reason)
+
+
+def _obstacle(session: Session, folder: str) -> str | None:
+    """Return why the session cannot go back under its own id."""
+    session_id = session.newest.manifest.session_id
+    if not paths.is_plain_name(session_id):
+        return "its id cannot be a file's name"
+    own = _Restoring(session, folder, session_id, None)
+    if any(path != own.transcript for path in paths.transcripts_named(session_id)):
+        return "the client has this id in another project"
+    if heads.Head(session.name).away == "deleted":
+        return "the session was deleted from this machine's store"
+    if not all(
+        _only_extends(path, blocks) for path, blocks in own.files() if os.path.lexists(path)
+    ):
+        return "the session here has work that this snapshot lacks"
+    return None
+
+
+def _only_extends(path: str, blocks: Iterable[bytes]) -> bool:
+    """Tell whether a file is the start, or all, of what would replace it."""
+    with open(posix.open_regular(path), "rb") as file:
+        existing = Span.whole(file.fileno())
+        for block in blocks:
+            if not block.startswith(existing.first(len(block)).read()):
+                return False
+            existing = existing.after(len(block))
+        return not existing.size
+
+
+class _Restoring:
+    def __init__(
+        self, session: Session, folder: str, session_id: str, compaction: int | None
+    ) -> None:
+        self._session, self._id, self._compaction = session, session_id, compaction
+        self._root = os.path.join(folder, session_id)
+        self.transcript = self._root + ".jsonl"
+        manifest = session.newest.manifest
+        self._relocation = Relocation(
+            manifest.session_id, manifest.transcript_path, self.transcript
+        )
+
+    def files(self) -> Iterator[tuple[str, Iterable[bytes]]]:
+        """Yield each file's path and content. The transcript is last: it makes the session appear."""
+        newest = self._session.newest
+        for file in newest.manifest.files[1:]:
+            content = newest.read(file)
+            path = f"{self._root}/{sidecar_name(file.path)}"
+            yield path, self._relocated(lines(content)) if path.endswith(".jsonl") else content
+        rows: Iterable[bytes] = lines(newest.read(newest.manifest.transcript))
+        if self._compaction:
+            rows = (line.data for line in history.full(self._session, self._compaction))
+        yield self.transcript, self._relocated(rows)
+
+    def _relocated(self, rows: Iterable[bytes]) -> Iterator[bytes]:
+        return in_blocks(map(self._relocation.apply, rows))
+
+    def run(self, project: str, why_forked: str | None) -> Restored:
+        name, stamps = keys.name_of(self._id), {}
+        with heads.lock(name), progress.bar("restoring", None) as advance:
+            for path, blocks in self.files():
+                posix.make_folder(os.path.dirname(path))
+                posix.write_file(path, progress.counted(blocks, advance))
+                stamps[os.path.relpath(path, os.path.dirname(self._root))] = heads.stamp(
+                    os.stat(path)
+                )
+            head = heads.Head(name)
+            if not why_forked:
+                head.newest = max(head.newest, self._session.newest.manifest.id)
+            head.project, head.transcript_path, head.away = project, self.transcript, "restored"
+            head.stamps = dict(reversed(stamps.items()))
+            head.save()
+        return Restored(self._id, self.transcript, why_forked)
