@@ -17,7 +17,7 @@ CONTEXT_SIZE = 64 << 10
 _FREE_TEXT = ("project", "cwd", "transcript_path", "title", "custom_instructions")
 # Completes whatever was cut short at a file's end, so that the first half of a secret is found.
 _CONTINUATION = b"A7B8C9D0" * 8 + b"@"
-_UNIT = re.compile(rb'(\\+u)[0-9a-fA-F]{4}|\\+.?|["\n\r]|([^"\\\n\r]+)', re.DOTALL)
+_UNIT = re.compile(rb'(\\+u)[0-9a-fA-F]{4}|\\+[\0-\x7f]?|["\n\r]|([^"\\\n\r]+)', re.DOTALL)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _OPAQUE = re.compile(
     rb'"(?:signature"|(?:data|base64)"(?=: ?"[A-Za-z0-9+/]{16}[^"]{48})): ?"[\w+/=-]++(?:"|\Z)'

@@ -45,7 +45,8 @@ _FLAG = r"--(?:password|token|secret|api-key) "
 
 _TOKEN_AT = re.compile("|".join(start + rest for start, rest in _TOKENS.items()).encode())
 _PRIVATE_KEY_AT = re.compile(_PRIVATE_KEY.encode())
-_URL_AT = re.compile(rf"""{_URL_USER}([^\s/"\\<>]{{1,500}})@""".encode())
+_URL_PASSWORD = r"""(?:[^\s/"\\<>]|\\+u)"""
+_URL_AT = re.compile(rf"{_URL_USER}({_URL_PASSWORD}{{1,500}})@".encode())
 _AUTHORIZATION_AT = re.compile(rf"{_AUTHORIZATION}([A-Za-z0-9._~+/=-]{{16,}})".encode())
 _ASSIGNMENT_AT = re.compile(
     rf"(?:(?P<name>{_NAME})(?P<suffix>{_SUFFIX})(?P<sign>{_ASSIGNS})|{_FLAG})(?P<quote>{_QUOTE})?".encode()
@@ -69,15 +70,21 @@ _NOT_SECRET_SUFFIX = re.compile(
     rb"|prefix|endpoint|arn|ref|at|expiry|regex|re|pattern|label|hint|policy|source|usage)"
 )
 _PLACEHOLDER = re.compile(
-    rb"(?i)\A(?:[<{\[(,:}\]=]|[$%]\w+%?\Z|~?\.{0,2}/[\w.-]+(?:/[a-z_.-]+)+)|://|[$#]\{|\$\(|\{\{"
+    rb"(?i)\A(?:[<{\[(,:}\]=]|[$%]\w+%?\Z|(?-i:~?\.{0,2}/[A-Z]?[a-z_.-]{2,}/[a-z_.-]{3}))"
+    rb"|://|[$#]\{|[$%]\(|\{\{"
     rb"|\.\.\.|\*\*\*|xxxx|your[_ -]|placeholder|redacted"
 )
 _WORDS = re.compile(
-    rb"[_@]*+(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[a-zA-Z](?=[0-9_.-]))[0-9]{0,4}+[_./?!: -]*+)++"
+    rb"[_@]*+(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}(?![a-z])|[a-zA-Z](?=[0-9_.-]))"
+    rb"[0-9]{0,5}+[_./?!: -]*+)++"
 )
-_CODE_WORD = re.compile(
-    rb"(?i)(?:pass(?:word|wd)?|secret|token|key)s?[0-9]?\Z|\A(?:string|boolean|number|integer|object"
-    rb"|undefined|required|optional|unknown|hidden|default|true|false|none|null)\b"
+_UNSAYABLE = re.compile(rb"[b-df-hj-np-tv-xz]{5}|[A-Z]{6}|[qQ][^uUlL]")
+_NO_VALUE = re.compile(
+    rb"(?i)(?:pass(?:word|wd)?|secret|token|string|boolean|number|integer|object|undefined"
+    rb"|required|optional|unknown|hidden|default|0x[0-9a-f]{1,8})[0-9?]?"
+)
+_REFERENCE = re.compile(
+    rb"(?i)[&*!]?[a-z_][\w?!]*(?:[.:]+[a-z_][\w?!]*)+|[a-z_-]*[_-](?:password|secret|token|key)s?"
 )
 
 
@@ -89,7 +96,7 @@ def _possible_starts() -> Any:
     options.never_capture = True
     tokens = [start + re.sub(r"\{\d+,\d*\}.*", "{8}", rest) for start, rest in _TOKENS.items()]
     assignment = rf"""(?:{_NAME}{_SUFFIX}{_ASSIGNS}|{_FLAG}){_QUOTE}?[^\s"',]{{4}}"""
-    url = rf"""{_URL_USER}[^\s/"\\<>]+@"""
+    url = rf"{_URL_USER}{_URL_PASSWORD}+@"
     starts = [*tokens, _PRIVATE_KEY, url, _AUTHORIZATION + r"[A-Za-z0-9._~+/=-]{8}", assignment]
     return re2.compile("|".join(starts).encode(), options)
 
@@ -116,7 +123,7 @@ def _secret_at(data: bytes, start: int) -> list[Stretch]:
     if match := _AUTHORIZATION_AT.match(data, start):
         return [match.span(1)] if _is_random(match[1]) else []
     match = _TOKEN_AT.match(data, start)
-    return [match.span()] if match and not _WORDS.fullmatch(match[0]) else []
+    return [match.span()] if match else []
 
 
 def _starts_word(data: bytes, start: int) -> bool:
@@ -143,7 +150,7 @@ def _key_lines(data: bytes, start: int) -> list[Stretch]:
 
 def _assigned_value(data: bytes, match: re.Match[bytes]) -> list[Stretch]:
     name, suffix, sign = match["name"] or match[0][2:], match["suffix"] or b"", match["sign"] or b""
-    quote = (match["quote"] or b"")[-1:]
+    quote, start = (match["quote"] or b"")[-1:], match.start()
     if _NOT_SECRET_SUFFIX.fullmatch(suffix) or (b'"' in sign and b":" in sign and not quote):
         return []  # the second is a JSON number or constant
     in_shell = sign == b"=" and name.isupper()
@@ -151,12 +158,14 @@ def _assigned_value(data: bytes, match: re.Match[bytes]) -> list[Stretch]:
     if not (found := pattern.match(data, match.end())) or _PLACEHOLDER.search(value := found[0]):
         return []
     is_password = bool(re.fullmatch(_PASSWORD.encode(), name.strip().lower())) and not suffix
-    if name.lower() in (b"pass", b"pwd"):  # as in "bypass", and the shell's own PWD
-        is_password = is_password and _starts_word(data, match.start()) and value[:1] != b"/"
-        if not is_password:
+    if name.lower() in (b"pass", b"pwd"):  # as in "bypass", a test's PASS:, and the shell's PWD
+        is_verdict = b":" in sign and not quote
+        if not is_password or is_verdict or value[:1] == b"/" or not _starts_word(data, start):
             return []
-    if is_password and name.isupper() and sign == b"=":
-        secret = not _CODE_WORD.search(value) or not _WORDS.fullmatch(value) or _is_random(value)
+    if _NO_VALUE.fullmatch(value) or (sign == b":" and data[start - 1 : start] == b":"):
+        return []  # the second is part of a cloud resource's name
+    if is_password and in_shell:
+        secret = True
     elif b" " in value:
         secret = False
     elif is_password:
@@ -170,14 +179,18 @@ def _is_random(value: bytes) -> bool:
     """Tell generated text from words, names and numbers."""
     if len(value) < 8 or value.isdigit() or not re.search(rb"[A-Za-z]", value):
         return False
-    humps = len(re.findall(rb"[a-z][A-Z]|[A-Za-z][0-9]", value))
-    if _WORDS.fullmatch(value):
-        return humps > 2 and humps * 4 >= len(value)
-    return humps > 2 or (bool(re.search(rb"[0-9]", value)) and not re.search(rb"[.(\[]", value))
+    pieces = re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", value)
+    has_digit = any(piece.isdigit() for piece in pieces)
+    if not _WORDS.fullmatch(value):
+        is_choppy = len(pieces) > 3 and len(value) < 3 * len(pieces)
+        return is_choppy or not re.search(rb"[.(\[]", value) and (has_digit or len(value) >= 16)
+    is_one_case = value.isupper() or value.islower()
+    if is_one_case or len(value) < 16 or b"." in value:
+        return len(value) >= 16 and value.isalnum()
+    return len(value) < 4 * len(pieces) or bool(_UNSAYABLE.search(value))
 
 
 def _could_be_password(value: bytes, *, literal: bool) -> bool:
     """People's passwords are often words. Unquoted, so is code, so a digit or a sign must show."""
-    if _CODE_WORD.search(value) or re.fullmatch(rb"[&*!]?[A-Za-z_][\w?!]*(?:[.:]+[\w?!]+)+", value):
-        return False
-    return literal or bool(re.search(rb"[0-9#@%^+]|[!$*].", value))
+    has_sign = re.search(rb"[0-9#@%^+]|[!$*].", value)
+    return not _REFERENCE.fullmatch(value) and (literal or bool(has_sign))

@@ -7,6 +7,7 @@ from statistics import median
 
 import msgspec
 
+from archiver.format.snapshot import Snapshot
 from archiver.reading import tallying
 from archiver.reading.listing import Filters
 from archiver.reading.reader import Reader
@@ -48,6 +49,14 @@ class _Sums:
         self.compactions: list[Compaction] = []
         self.read = self.written = 0
 
+    def add(
+        self, session: str, compactions: list[Compaction], tokens: Iterable[tuple[int, int]]
+    ) -> None:
+        self.sessions.add(session)
+        self.compactions += compactions
+        for read, written in tokens:
+            self.read, self.written = self.read + read, self.written + written
+
     def group(self) -> Group:
         triggers = [compaction.trigger for compaction in self.compactions]
         return Group(
@@ -63,46 +72,40 @@ class _Sums:
 
 
 def report(reader: Reader, filters: Filters) -> Report:
-    """Sum the sessions that have a matching snapshot, counting only what matches within them."""
+    """Sum the compactions that match, whether or not a hook saw them, and their sessions."""
     sums: dict[str, defaultdict[str, _Sums]] = {
         name: defaultdict(_Sums) for name in ("total", "trigger", "project", "user", "week")
     }
-    tallies = tallying.tallies(reader, filters)
-    for snapshot, tally in tallies:
-        name = snapshot.ref.partition("@")[0]
-        own = [
-            sums["total"][""],
-            sums["project"][snapshot.project or "unknown"],
-            sums["user"][snapshot.user],
-        ]
-        for each in own:
-            each.sessions.add(name)
-        for compaction in tally.compactions:
-            facts = {
-                "created": compaction.time,
-                "trigger": compaction.trigger,
-                "usage_percent": compaction.percent,
-            }
-            if filters.match(msgspec.structs.replace(snapshot, **facts)):
-                week, trigger = (
-                    sums["week"][_week(compaction.time)],
-                    sums["trigger"][compaction.trigger or "unknown"],
-                )
-                for each in (*own, week, trigger):
-                    each.sessions.add(name)
-                    each.compactions.append(compaction)
-        for day, (read, written) in tally.tokens_by_day.items():
-            if _in_period(day, filters):
-                for each in (*own, sums["week"][_week(day)]):
-                    each.sessions.add(name)
-                    each.read, each.written = each.read + read, each.written + written
+    counted = []
+    by_compaction = filters.trigger is not None or filters.min_usage is not None
+    candidates = Filters(user=filters.user, project=filters.project, since=filters.since)
+    for snapshot, tally in tallying.tallies(reader, candidates):
+        compactions = [each for each in tally.compactions if _matches(each, snapshot, filters)]
+        days = {day: used for day, used in tally.tokens_by_day.items() if _in_period(day, filters)}
+        if not compactions and (by_compaction or (filters.until and not days)):
+            continue
+        counted.append(tally)
+        session = snapshot.ref.partition("@")[0]
+        project, user = sums["project"][snapshot.project or "unknown"], sums["user"][snapshot.user]
+        for each in (sums["total"][""], project, user):
+            each.add(session, compactions, days.values())
+        for compaction in compactions:
+            sums["trigger"][compaction.trigger or "unknown"].add(session, [compaction], [])
+            sums["week"][_week(compaction.time)].add(session, [compaction], [])
+        for day, used in days.items():
+            sums["week"][_week(day)].add(session, [], [used])
     total = Total(
         **msgspec.structs.asdict(sums.pop("total")[""].group()),
-        snapshots=sum(tally.snapshots for _, tally in tallies),
-        bytes_saved=sum(tally.bytes_saved for _, tally in tallies),
-        bytes_stored=sum(tally.bytes_stored for _, tally in tallies),
+        snapshots=sum(tally.snapshots for tally in counted),
+        bytes_saved=sum(tally.bytes_saved for tally in counted),
+        bytes_stored=sum(tally.bytes_stored for tally in counted),
     )
     return Report(total, *({name: by[name].group() for name in sorted(by)} for by in sums.values()))
+
+
+def _matches(compaction: Compaction, snapshot: Snapshot, filters: Filters) -> bool:
+    facts = {"trigger": compaction.trigger, "usage_percent": compaction.percent}
+    return filters.match(msgspec.structs.replace(snapshot, created=compaction.time, **facts))
 
 
 def _week(timestamp: str) -> str:

@@ -61,7 +61,8 @@ class Story:
         waiting = sorted(((self._start_of(path), path) for path in paths), reverse=True)
         compactions = 0
         for row in _rows(history.full(self.session, self._cut)):
-            while waiting and row.message and waiting[-1][0] < (row.timestamp or ""):
+            now = (row.timestamp or "") if row.message or row.is_boundary else ""
+            while waiting and waiting[-1][0] < now:
                 yield self._subagent(waiting.pop()[1])
             compactions += history.is_compaction(row)
             yield from self._beats(row, compactions if history.is_compaction(row) else None)

@@ -15,3 +15,15 @@ def open_store() -> Archive:
 
 def folder_of(head: Head) -> Folder:
     return open_store().session(keys.name_of(head.user or ""), head.session)
+
+
+def head_of(session: str) -> Head:
+    """Return a session's head. If it was lost, or never written, the store says whose it is."""
+    head = Head(session)
+    archive = open_store()
+    for user in archive.users() if not head.user else ():
+        folder = archive.session(user, session)
+        if manifests := folder.manifests():
+            newest = folder.read_manifest(manifests[max(manifests)])
+            head.user, head.project = newest.user, head.project or newest.project
+    return head

@@ -100,7 +100,7 @@ def remove(archive: Archive, sessions: list[Doomed], *, deleting: bool) -> int:
 
 def _remove_here(doomed: Doomed, owed: set[str], deleting: bool) -> bool:
     folder, session = doomed.folder, doomed.folder.name
-    tickets = [ticket for ticket in spool.waiting() if spool.session_of(ticket) == session]
+    tickets = spool.waiting(session)
     with heads.lock(session):
         now = Doomed(folder, folder.contents(), doomed.log_keys)
         if now.contents.manifests != doomed.contents.manifests:

@@ -150,12 +150,14 @@ class HookCall:
     def _save(self) -> None:
         given = self.payload
         compacting = given.event == PRE_COMPACT
+        # A waiting ticket is about to change the head, so it must be looked for first.
+        may_skip = not compacting and not spool.waiting(self.session)
         transcript, head = given.transcript(), heads.Head(self.session)
         if not transcript or self._is_excluded(head, transcript):
             return self._retry_what_is_owed()
         files = self._open_files(transcript)
         stamps = {path: heads.stamp(os.fstat(descriptor)) for path, descriptor in files.items()}
-        if not compacting and (head.away == "deleted" or (head.away and head.is_unchanged(stamps))):
+        if may_skip and (head.away == "deleted" or (head.away and head.is_unchanged(stamps))):
             return self._retry_what_is_owed()
 
         compacted = list(files.values())[-1]

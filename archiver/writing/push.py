@@ -63,12 +63,7 @@ def owe_everything(target: Target, policy: Policy) -> None:
     archive = store.open_store()
     for user in archive.users():
         for folder, contents in archive.sessions(user).items():
-            head = heads.Head(folder.name)
-            if contents.manifests and not head.user:  # a store that was copied here on its own
-                newest = folder.read_manifest(contents.manifests[max(contents.manifests)])
-                head.user, head.project, head.newest = newest.user, newest.project, newest.id
-                head.save()
-            if _is_allowed(target, policy, head.project):
+            if _is_allowed(target, policy, store.head_of(folder.name).project):
                 removed_through = Receipt.load(target.box, folder.name).removed_through
                 for snapshot_id in contents.manifests:
                     if snapshot_id > removed_through:
@@ -150,7 +145,7 @@ class Push:
             try:
                 self._check_address()
                 self._absent = self._absent_sessions(owed)
-                jobs = ((heads.Head(session), ids) for session, ids in owed.items())
+                jobs = ((store.head_of(session), ids) for session, ids in owed.items())
                 for done in in_order(self._push_session, jobs, NETWORK_WORKERS, _weight):
                     self.sent += done
                     advance(done)
@@ -197,11 +192,6 @@ class Push:
     def _push_session(self, job: tuple[heads.Head, list[str]]) -> int:
         head, snapshot_ids = job
         box, session = self.target.box, head.session
-        if not head.user:  # its sealing is under way, or was cut short and will be finished
-            with heads.lock(session):
-                head = heads.Head(session)
-            if not head.user:
-                return 0
         local, receipt = store.folder_of(head), Receipt.load(box, session)
         uploads: dict[str, SessionUpload] = {}
         sent = 0

@@ -75,7 +75,7 @@ def seal(
     """Return the new snapshot's manifest, or None if there was nothing new to keep."""
     session = keys.name_of(capture.header.session_id)
     with heads.lock(session):
-        head = heads.Head(session)
+        head = store.head_of(session)
         if head.away == "deleted" and capture.header.event != PRE_COMPACT:
             return None
         return _Sealing(capture, head).run(thorough, loose_subagents, advance)

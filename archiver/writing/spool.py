@@ -27,11 +27,10 @@ def folder() -> str:
     return home.path("spool")
 
 
-def waiting() -> list[str]:
-    """Return the tickets' paths, in the order in which they must be sealed."""
-    return [
-        os.path.join(folder(), name) for name in posix.names_in(folder()) if name[:20].isdigit()
-    ]
+def waiting(session: str | None = None) -> list[str]:
+    """Return the paths of all tickets, or of one session's, in the order for sealing."""
+    names = (name for name in posix.names_in(folder()) if name[:20].isdigit())
+    return [f"{folder()}/{name}" for name in names if session in (None, session_of(name))]
 
 
 def session_of(ticket: str) -> str:

@@ -1,7 +1,11 @@
 """SFTP to the hosts in ~/.ssh/known_hosts only. By default, fsspec trusts whoever answers."""
 
+import logging
+
 import paramiko
 from fsspec.implementations.sftp import SFTPFileSystem
+
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class KnownHostsFileSystem(SFTPFileSystem):  # type: ignore[misc]

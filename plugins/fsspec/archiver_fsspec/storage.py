@@ -28,7 +28,11 @@ class FsspecStorage(archiver.Storage):
             from archiver_fsspec.sftp import KnownHostsFileSystem
 
             fsspec.register_implementation(scheme, KnownHostsFileSystem, clobber=True)
-        self._url, self._options = url, dict(options)
+        self._url = url
+        # TOML has no tuples, and some file systems take nothing else, as for a login.
+        self._options = {
+            name: tuple(v) if isinstance(v, list) else v for name, v in options.items()
+        }
         # An object store has no folders, and asked to make one it may create a mistyped bucket.
         self._has_folders = scheme not in _OBJECT_STORES
         self._lock = threading.Lock()  # few file systems are safe to share between threads
@@ -90,13 +94,10 @@ class FsspecStorage(archiver.Storage):
         return [posixpath.basename(key) for key, is_folder in self._entries(prefix) if is_folder]
 
     def delete(self, key: str) -> None:
+        """Empty folders stay: some servers would remove one with another machine's new file."""
         with self._connected() as (fs, root), suppress(FileNotFoundError):
             fs.info(f"{root}/{key}")  # unlike rm_file, it reports an absent file in one way
             fs.rm_file(f"{root}/{key}")
-            while (
-                self._has_folders and (key := posixpath.dirname(key)) and not fs.ls(f"{root}/{key}")
-            ):
-                fs.rmdir(f"{root}/{key}")
 
     def _entries(self, prefix: str) -> Iterator[tuple[str, bool]]:
         folder, slash, start = prefix.rpartition("/")

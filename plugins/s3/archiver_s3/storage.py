@@ -7,6 +7,7 @@ folder, and can create a mistyped bucket.
 import base64
 import hashlib
 import inspect
+import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -34,6 +35,10 @@ _CLIENT_DEFAULTS = {
     "request_checksum_calculation": "when_required",
     "response_checksum_validation": "when_required",
 }
+
+
+# It logs, with a traceback, the very errors that it raises.
+logging.getLogger("aiobotocore").addHandler(logging.NullHandler())
 
 
 class S3Storage(archiver.Storage):
@@ -75,7 +80,10 @@ class S3Storage(archiver.Storage):
         return chosen | {"Bucket": self._bucket}
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
-        request: dict[str, Any] = self._extras["PutObject"] | {"Key": self._root + key, "Body": data}
+        request: dict[str, Any] = self._extras["PutObject"] | {
+            "Key": self._root + key,
+            "Body": data,
+        }
         request["ContentMD5"] = base64.b64encode(
             hashlib.md5(data, usedforsecurity=False).digest()
         ).decode()
