@@ -1,0 +1,107 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import servers
+from tests.support.client import Client
+from tests.support.machine import Machine
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def new_machine(tmp_path):
+    machines = []
+
+    def make(user):
+        machines.append(Machine(tmp_path / f"{user}-{len(machines)}", user))
+        return machines[-1]
+
+    yield make
+    for machine in machines:
+        machine.kill_workers()
+
+
+@pytest.fixture(autouse=True)
+def machine(new_machine, monkeypatch):
+    """Ada's machine. Code that runs inside the test's own process is on it too."""
+    ada = new_machine("ada")
+    for name in list(os.environ):
+        if (
+            name.startswith(("ARCHIVER_", "AWS_", "CLAUDE_", "GOOGLE_", "CLOUDSDK_"))
+            and name != "ARCHIVER_TEST_CORPUS"
+        ):
+            monkeypatch.delenv(name)
+    for name in ada.env.keys() - {"PATH", "TMPDIR"}:
+        monkeypatch.setenv(name, ada.env[name])
+    return ada
+
+
+@pytest.fixture
+def session(machine):
+    return machine.session().says("Fix the cart").replies("The cart is fixed.")
+
+
+@pytest.fixture
+def bucket(machine, tmp_path):
+    """A folder that is the destination `team`."""
+    machine("destination", "add", "team", f"file://{tmp_path}/bucket")
+    return tmp_path / "bucket"
+
+
+@pytest.fixture
+def client(machine):
+    client = Client(machine)
+    yield client
+    client.close()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def minio(s3):
+    servers.program("minio")
+    return s3
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with servers.gcs_server(tmp_path_factory.mktemp("gcs")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def webdav(tmp_path_factory):
+    with servers.webdav_server(tmp_path_factory.mktemp("webdav")) as options:
+        yield options
+
+
+@pytest.fixture
+def relay(s3):
+    relay = servers.Relay(s3.endpoint)
+    yield relay
+    relay.become("down")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Real transcripts, as SOURCE/projects/PROJECT/SESSION.jsonl. None ship with the project."""
+    if not (folder := os.environ.get("ARCHIVER_TEST_CORPUS")):
+        servers.lacking("ARCHIVER_TEST_CORPUS names no folder of real transcripts")
+    paths = Path(folder).glob("*/projects/*/*.jsonl")
+    sessions = sorted(path for path in paths if not path.name.startswith("agent-"))
+    assert sessions
+    return sessions

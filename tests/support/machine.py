@@ -1,0 +1,124 @@
+"""A throwaway machine: its own home, client folder and store, and the real `archiver` program."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support.transcripts import Transcript
+
+ARCHIVER = str(Path(sys.executable).with_name("archiver"))
+NOBODY_LISTENS = "http://127.0.0.1:9"
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return result
+
+
+class Machine:
+    def __init__(self, root, user="ada"):
+        self.home = Path(root).resolve()
+        self.claude = self.home / ".claude"
+        self.archiver_home = self.home / ".archiver"
+        self.store = self.archiver_home / "store"
+        self.project = self.home / "work" / "shop"
+        self.program = [ARCHIVER]
+        for folder in (self.project, self.home / "tmp"):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(self.home),
+            "LOGNAME": user,
+            "TMPDIR": str(self.home / "tmp"),
+            "TZ": "UTC",
+            "LANG": "C.UTF-8",
+            "CLAUDE_CONFIG_DIR": str(self.claude),
+            "ARCHIVER_HOME": str(self.archiver_home),
+            "AWS_ENDPOINT_URL": NOBODY_LISTENS,
+            "STORAGE_EMULATOR_HOST": NOBODY_LISTENS,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
+        }
+
+    def __call__(self, *arguments, stdin=b"", env=None, code=0, cwd=None, **options):
+        """Run archiver and check its exit code, unless `code` is None."""
+        done = subprocess.run(
+            [*self.program, *map(str, arguments)],
+            input=stdin,
+            env=self.env | (env or {}),
+            cwd=cwd or self.project,
+            capture_output=True,
+            timeout=600,
+            **options,
+        )
+        done.out, done.err = (raw.decode(errors="replace") for raw in (done.stdout, done.stderr))
+        assert "Traceback" not in done.err and "archiver: unexpected" not in done.err, self._log(
+            done
+        )
+        assert code in (None, done.returncode), self._log(done)
+        return done
+
+    def _log(self, done):
+        log = self.archiver_home / "archiver.log"
+        return done.out[-2000:] + done.err + (log.read_text() if log.is_file() else "")
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments[:1], "--json", *arguments[1:], **options).stdout)
+
+    def get(self, *arguments, **options):
+        return self("get", *arguments, **options).stdout
+
+    def session(self, session_id=None, project=None):
+        return Transcript.in_client(self.claude, project or self.project, session_id)
+
+    def hook(self, session, event="PreCompact", *, env=None, code=0, **fields):
+        payload = json.dumps(session.payload(event, **fields)).encode()
+        return self("hook", stdin=payload, env=env, code=code)
+
+    def configure(self, text):
+        self.archiver_home.mkdir(exist_ok=True)
+        (self.archiver_home / "config.toml").write_text(text)
+
+    def manifests(self):
+        self("list")
+        return manifests_in(self.store)
+
+    def workers(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_worker = "archiver.writing.worker" in process.cmdline()
+                if is_worker and process.environ().get("HOME") == str(self.home):
+                    found.append(process)
+        return found
+
+    def settle(self, seconds=90):
+        eventually(lambda: not self.workers(), seconds)
+
+    def kill_workers(self):
+        for worker in self.workers():
+            with suppress(psutil.Error):
+                worker.kill()
+
+
+def manifests_in(root):
+    paths = sorted(Path(root).glob("v1/*/sessions/*/snapshots/*.json"), key=lambda path: path.name)
+    return [json.loads(path.read_bytes()) for path in paths]
+
+
+def files_in(root):
+    return sorted(path for path in Path(root).rglob("*") if path.is_file())
+
+
+def backdate(path, days):
+    then = time.time() - days * 86_400
+    os.utime(path, (then, then))

@@ -1,0 +1,172 @@
+"""The whole way, with the real Claude Code client."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support.client import FULL, Client, bash, call, delegate, say
+from tests.support.machine import manifests_in
+
+
+@pytest.fixture(autouse=True)
+def installed(machine):
+    machine("install")
+
+
+def compactions(machine):
+    return [manifest for manifest in machine.manifests() if manifest["event"] == "PreCompact"]
+
+
+def ref(manifest):
+    return f"{manifest['session_id']}@{manifest['id']}"
+
+
+def test_a_session_that_never_compacts_is_archived_with_its_sidecars(machine, client):
+    session = client.prompt("Count.", bash("seq 1 9000"))
+
+    [manifest] = machine.manifests()
+    assert (manifest["event"], manifest["project"], manifest["title"]) == (
+        "SessionEnd",
+        str(machine.project),
+        "Count.",
+    )
+    assert any("/tool-results/" in file["path"] for file in manifest["files"])
+    saved = machine.get(session)
+    assert b'"Done."' in saved
+    assert client.transcript(session).read_bytes().startswith(saved)
+
+
+def test_a_manual_compaction_is_archived_with_its_figures(machine, client):
+    session = client.prompt("Hello.", say("Hi.", tokens=50_000))
+    before = client.transcript(session).read_bytes()
+    client.prompt("/compact Keep the names.", resume=session)
+
+    assert client.compacted
+    [manifest] = compactions(machine)
+    assert (manifest["trigger"], manifest["custom_instructions"]) == ("manual", "Keep the names.")
+    assert (
+        manifest["token_count"],
+        manifest["context_window_size"],
+        manifest["usage_percent"],
+    ) == (50_020, 200_000, 25)
+    assert machine.get(ref(manifest)).startswith(before)
+    assert "archiver" not in client.summary_requests[0]
+
+
+@pytest.mark.parametrize("replaces_its_file", [False, True])
+def test_an_auto_compaction_has_the_rows_flushed_after_the_hook(machine, client, replaces_its_file):
+    session = client.prompt("The first thing I said.")
+    path = client.transcript(session)
+    if replaces_its_file:  # it does that only to a large one
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+        next(row for row in rows if row["type"] == "user")["ballast"] = "x" * (6 << 20)
+        path.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+    env = {"CLAUDE_CODE_TRANSCRIPT_LOCAL_GC": "1"} if replaces_its_file else {}
+    client.prompt("The last straw.", bash("echo over$((6*7))flow", FULL), resume=session, env=env)
+
+    assert client.compacted
+    assert (b"ballast" not in path.read_bytes()) or not replaces_its_file
+    [manifest] = compactions(machine)
+    saved = machine.get(ref(manifest))
+    assert b"The last straw." in saved and b"over42flow" in saved
+    assert b"compact_boundary" not in saved
+    assert (manifest["trigger"], manifest["usage_percent"]) == ("auto", 88)
+    assert b"The first thing I said." in machine.get(session, "--full")
+
+
+def test_a_subagents_compaction_is_archived_with_its_own_count(machine, client):
+    session = client.prompt("Hello.")
+    steps = [bash("echo one"), bash("echo two"), bash("echo su$((6*7))b", FULL), say("Surveyed.")]
+    client.prompt("A parent's own words.", delegate("Survey it."), *steps, resume=session)
+
+    [manifest] = compactions(machine)
+    assert manifest["agent_id"] and manifest["usage_percent"] == 88
+    assert "su42b" in machine("show", ref(manifest)).out
+    after_compaction = client.requests[-2]
+    assert (
+        "Some work was done" in after_compaction and "A parent's own words" not in after_compaction
+    )
+
+
+def test_the_model_is_reminded_of_what_a_compaction_dropped(machine, client):
+    notes = machine.project / "notes.txt"
+    session = client.prompt(
+        "Never touch the «legacy» folder.", call("Write", file_path=str(notes), content="x")
+    )
+    client.prompt("Go on.", bash("true", FULL), resume=session)
+
+    assert client.compacted
+    first_after = client.requests[-1]
+    assert "- Never touch the «legacy» folder." in first_after
+    assert "88% of the context window" in first_after and f"- {notes}" in first_after
+    command = shlex.split(first_after.partition("from before it, run: ")[2].partition(" WORDS")[0])
+    assert command[0] == f"ARCHIVER_HOME={machine.archiver_home}"
+    found = subprocess.run(
+        [*command[1:], "legacy"], env=machine.env, capture_output=True, text=True
+    )
+    assert "Never touch" in found.stdout
+
+
+def test_a_dropped_fact_is_found_and_resumed_from_on_another_machine(
+    machine, client, bucket, new_machine
+):
+    session = client.prompt("The staging port is 48213.", bash("seq 1 9000"))
+    client.prompt("Thanks.", resume=session)
+    client.prompt("/compact", resume=session)
+    machine.settle()
+
+    bob = new_machine("bob")
+    bob("install", f"file://{bucket}")
+    hit = bob.json("search", "staging port")[0]
+    assert (hit["session_id"], hit["before_compaction"]) == (session, 1)
+    folder = bob.home / "mes projets" / "café 東京 🙂"
+    words = shlex.split(bob("restore", hit["ref"], "--compaction", 1, "--cwd", folder).out)
+    assert words[:2] == ["cd", str(folder)] and words[-1] != session
+    assert not any(manifest["user"] == "bob" for manifest in manifests_in(bucket))
+
+    bobs_client = Client(bob)
+    bobs_client.prompt(
+        "Which port?", resume=words[-1], cwd=folder, env={"DISABLE_AUTO_COMPACT": "1"}
+    )
+    bobs_client.close()
+    assert "The staging port is 48213." in bobs_client.requests[0]
+    [result] = bob.claude.glob("projects/*/*/tool-results/*")
+    assert str(result) in bobs_client.requests[0]
+    bob.settle()
+    assert [m["session_id"] for m in manifests_in(bucket) if m["user"] == "bob"] == [words[-1]]
+
+
+def test_a_session_is_resumed_in_a_folder_with_a_very_long_path(machine, client):
+    session = client.prompt("Remember the walrus.")
+    folder = machine.home / ("long é " * 20) / ("longer " * 20).strip()
+    restored = shlex.split(machine("restore", session, "--cwd", folder).out)[-1]
+
+    client.prompt("Well?", resume=restored, cwd=folder)
+
+    assert "Remember the walrus." in client.requests[-1]
+    assert b"Well?" in client.transcript(restored).read_bytes()
+
+
+def test_a_block_holds_a_compaction_back_once(machine, client):
+    session = client.prompt("Hello.")
+    machine.configure(
+        f'[destinations.team]\nurl = "nowhere://x"\n[[rules]]\nblock_on_failure = true'
+    )
+
+    client.prompt("/compact", resume=session)
+    assert not client.compacted
+    assert "compact again" in json.dumps(client.events)
+    client.prompt("/compact", resume=session)
+    assert client.compacted
+
+
+def test_a_hook_whose_program_is_gone_blocks_nothing(machine, client):
+    settings = machine.claude / "settings.json"
+    settings.write_text(settings.read_text().replace("/bin/python", "/gone/python"))
+
+    client.prompt("/compact", resume=client.prompt("Hello."))
+
+    assert client.compacted
+    assert machine.manifests() == []
