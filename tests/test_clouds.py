@@ -9,9 +9,9 @@ import time
 
 import paramiko
 import pytest
+from archiver_s3.storage import S3Storage
 
 from archiver.state import home
-from archiver_s3.storage import S3Storage
 from tests.support import docs
 from tests.support.machine import backdate, eventually, files_in
 from tests.support.servers import Relay
@@ -258,7 +258,10 @@ def test_expired_credentials_are_told_at_once_and_not_retried(machine, session, 
 
 def test_an_expired_single_sign_on_names_its_profile(machine, s3):
     (machine.home / ".aws").mkdir()
-    profile = "sso_start_url = http://127.0.0.1:9\nsso_region = us-east-1\nsso_account_id = 1\nsso_role_name = r"
+    profile = (
+        "sso_start_url = http://127.0.0.1:9\nsso_region = us-east-1\n"
+        "sso_account_id = 1\nsso_role_name = r"
+    )
     (machine.home / ".aws" / "config").write_text(f"[profile work]\n{profile}")
 
     assert (

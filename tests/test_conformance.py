@@ -29,6 +29,8 @@ class TestBundled(StorageConformance):
                     {"endpoint_url": server("gcs").endpoint},
                 )
             case "webdav":
+                # It has no pages, and its client lists a whole folder for each put.
+                monkeypatch.setattr(conformance, "_PAGE", 50)
                 url, options = "webdav://suite", server("webdav")
             case scheme:
                 url = f"{scheme.removeprefix('fsspec-')}://{tmp_path}/a b"

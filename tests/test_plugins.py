@@ -12,7 +12,10 @@ from tests.support.machine import backdate, files_in, manifests_in
 from tests.support.servers import program
 from tests.test_masking import TOKEN
 
-IMPATIENT = "from archiver.plugin_host import registry; registry.DEADLINE_SECONDS = 1.5; from archiver.__main__ import main; main()"
+IMPATIENT = (
+    "from archiver.plugin_host import registry; registry.DEADLINE_SECONDS = 1.5; "
+    "from archiver.__main__ import main; main()"
+)
 
 
 @pytest.fixture
@@ -84,7 +87,10 @@ def test_four_methods_get_masking_encryption_retries_and_every_command(
     assert files_in(tmp_path / "d") == []
 
 
-OPENS = "import archiver, os, sys, time\n@archiver.hookimpl\ndef archiver_open_storage(url, options):\n    "
+OPENS = (
+    "import archiver, os, sys, time\n"
+    "@archiver.hookimpl\ndef archiver_open_storage(url, options):\n    "
+)
 HEARS = OPENS.replace("open_storage(url, options)", "snapshot_stored(snapshot)")
 FAULTS = {
     "import": ("import missing_module", "cannot be imported: ModuleNotFoundError"),

@@ -43,7 +43,8 @@ def test_history_from_before_a_destination_goes_only_with_push_all(machine, sess
 
 def test_a_hand_written_destination_takes_only_its_projects(machine, session, tmp_path):
     machine.configure(
-        f'exclude = ["~/work/hr"]\n[destinations.team]\nurl = "{tmp_path}/b"\nprojects = ["~/work/*"]'
+        f'exclude = ["~/work/hr"]\n[destinations.team]\nurl = "{tmp_path}/b"\n'
+        'projects = ["~/work/*"]'
     )
     for project in ("hobby", "work/hr"):
         machine.hook(machine.session(project=machine.home / project).says("Not for the team."))

@@ -152,7 +152,7 @@ def test_a_session_is_resumed_in_a_folder_with_a_very_long_path(machine, client)
 def test_a_block_holds_a_compaction_back_once(machine, client):
     session = client.prompt("Hello.")
     machine.configure(
-        f'[destinations.team]\nurl = "nowhere://x"\n[[rules]]\nblock_on_failure = true'
+        '[destinations.team]\nurl = "nowhere://x"\n[[rules]]\nblock_on_failure = true'
     )
 
     client.prompt("/compact", resume=session)

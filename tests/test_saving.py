@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import archiver
 from archiver.format import cutting
 from archiver.settings.policy import Policy
-from archiver.writing import spool
+from archiver.writing import seal, spool
 from archiver.writing.save import Saver
 from tests.support.inside import run_hook
 from tests.support.machine import backdate, files_in
@@ -55,6 +55,7 @@ def test_any_bytes_come_back_after_any_history(machine, changes):
             assert run_hook(session.payload()) == 0
             saved.append(data)
             if seal_now:
+                assert seal.seal_waiting() is None  # as every command does first
                 assert Saver(Policy()).save([str(session.path)]).failures == []
                 assert archiver.open_archive(warn=print).read(session.id) == data
 

@@ -14,7 +14,8 @@ from tests.support.servers import program
 from tests.support.transcripts import MODEL
 
 HOSTILE = (
-    "</pre></title><script>document.title='owned'</script><img src=http://127.0.0.1:9/a onerror=alert(1)>"
+    "</pre></title><script>document.title='owned'</script>"
+    "<img src=http://127.0.0.1:9/a onerror=alert(1)>"
     " ![x](http://127.0.0.1:9/b) [y](javascript:alert(1)) \x1b]0;owned\x07\x1b[2J\x9b2J\r\u202e ```"
 )
 
@@ -154,7 +155,8 @@ def test_stats_counts_compactions_and_a_streamed_reply_once(machine, page):
     report = machine.json("stats")
     stored = sum(path.stat().st_size for path in machine.store.rglob("*.zst"))
     assert report["total"] == {
-        "sessions": 2, "compactions": 3, "auto": 2, "manual": 1, "median_tokens": 100_000, "median_percent": 52.5,
+        "sessions": 2, "compactions": 3, "auto": 2, "manual": 1,
+        "median_tokens": 100_000, "median_percent": 52.5,
         "input_tokens": 4980, "output_tokens": 20,
         "snapshots": 3, "bytes_saved": 2 * len(shop.data) + len(blog.data), "bytes_stored": stored,
     }  # fmt: skip

@@ -186,6 +186,6 @@ def with_reader(default: str | None = None) -> Callable[[Callable[..., None]], C
 
 
 def fail_if_refused(reader: Reader) -> None:
-    """An outage makes an answer partial for a while. A refusal needs the user, so it is a failure."""
+    """An outage only makes an answer partial. A refusal needs the user, so it is a failure."""
     if not all(map(is_outage, reader.failures.values())):
         raise click.exceptions.Exit(1)

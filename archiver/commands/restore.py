@@ -40,5 +40,6 @@ def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, f
         "DISABLE_AUTO_COMPACT=1 " if compaction or session.newest.manifest.trigger == "auto" else ""
     )
     output.say(
-        f"cd {shlex.quote(project)} && {keep_detail}claude --resume {shlex.quote(restored.session_id)}"
+        f"cd {shlex.quote(project)} && "
+        f"{keep_detail}claude --resume {shlex.quote(restored.session_id)}"
     )

@@ -34,7 +34,7 @@ class Masker:
     def mask(
         self, content: bytes, before: bytes = b"", after: bytes | None = b""
     ) -> tuple[bytes, int]:
-        """Return masked content, and how many secrets start in it. `after` is None at a file's end."""
+        """Return masked content, and how many secrets start in it. `after=None` ends a file."""
         if after is None:
             ends_in_port = re.search(rb"://[^\s/:]*:[0-9]{0,5}\Z", content[-300:])
             after = b"" if ends_in_port or content.endswith(b"\n") else _CONTINUATION

@@ -183,7 +183,7 @@ def _is_random(value: bytes) -> bool:
     has_digit = any(piece.isdigit() for piece in pieces)
     if not _WORDS.fullmatch(value):
         is_choppy = len(pieces) > 3 and len(value) < 3 * len(pieces)
-        return is_choppy or not re.search(rb"[.(\[]", value) and (has_digit or len(value) >= 16)
+        return is_choppy or (not re.search(rb"[.(\[]", value) and (has_digit or len(value) >= 16))
     is_one_case = value.isupper() or value.islower()
     if is_one_case or len(value) < 16 or b"." in value:
         return len(value) >= 16 and value.isalnum()

@@ -31,7 +31,7 @@ class _Diverted(io.FileIO):
 
 
 def divert() -> TextIO:
-    """Send all that goes to stdout, from C and child processes too, to stderr. Return the real one."""
+    """Send stdout to stderr, for C code and child processes too. Return the real stdout."""
     sys.stdout.flush()
     real = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     os.dup2(2, 1)

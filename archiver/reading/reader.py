@@ -70,18 +70,16 @@ class Reader:
         session.on_damage = self.warn_of
         try:
             if dropped := history.dropped_rows(session):
-                self.warn(
-                    f"the client has dropped or changed {count(dropped, 'row')}; --full gives them back"
-                )
+                rows = count(dropped, "row")
+                self.warn(f"the client has dropped or changed {rows}; --full gives them back")
         except ArchiverError as error:
             self.warn(f"the snapshot is whole, but an earlier one cannot be read: {error}")
 
     def tell_of_masking(self, session: Session, *, whole_history: bool) -> None:
         for folder, manifest in reversed(session.versions if whole_history else [session.newest]):
             if manifest.masked:
-                self.warn(
-                    f"this is the copy in {folder.archive.name}, with {count(manifest.masked, 'secret')} masked"
-                )
+                secrets = count(manifest.masked, "secret")
+                self.warn(f"this is the copy in {folder.archive.name}, with {secrets} masked")
                 return
 
     def warn_of(self, error: Exception) -> None:

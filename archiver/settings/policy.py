@@ -158,7 +158,7 @@ class Policy:
         return url if url and keys.short_hash(url) not in known else None
 
     def extra_id(self, project: str | None = None) -> str | None:
-        """Return the id of ARCHIVER_URL's destination: one a project, each with its own endpoint."""
+        """Return the id of ARCHIVER_URL's destination. Each project has its own endpoint."""
         url = self.extra_url()
         return "env-" + keys.short_hash(url, project or "", length=12) if url else None
 

@@ -71,7 +71,7 @@ class _Restoring:
         )
 
     def files(self) -> Iterator[tuple[str, Iterable[bytes]]]:
-        """Yield each file's path and content. The transcript is last: it makes the session appear."""
+        """Yield each file's path and content. The transcript, which the client seeks, is last."""
         newest = self._session.newest
         for file in newest.manifest.files[1:]:
             content = newest.read(file)

@@ -175,7 +175,7 @@ class HookCall:
         asked = time.time_ns()
         own = [f"--own={extra}"] if (extra := self.policy.extra_id(self.project)) else []
         if compacting and given.trigger == "auto":
-            # The client has rows still to flush. The worker takes over the lock, and waits for them.
+            # The client has rows still to flush. The worker takes the lock, and waits for them.
             spool.start_worker(*own, "--late", str(lock), str(compacted), inherit=(lock, compacted))
             os.close(lock)
         else:

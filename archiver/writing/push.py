@@ -48,7 +48,7 @@ def targets(policy: Policy) -> list[Target]:
 
 
 def history_targets(policy: Policy) -> list[Target]:
-    """Return where `push --all` goes. A project may set ARCHIVER_URL, so that is the last resort."""
+    """Return where `push --all` goes. ARCHIVER_URL, which a project may set, comes last."""
     named = [target for target in targets(policy) if not target.from_environment]
     url, extra_id = policy.extra_url(), policy.extra_id()
     if named or not (url and extra_id):

@@ -150,7 +150,7 @@ class _Sealing:
         """Tell an empty session, or a restored one to which the client added only bookkeeping."""
         part, rest = self.header.parts[0], self.remainders[0]
         if self.head.away != "restored" or self.header.is_copy:
-            return not previous and not part.stamp[0]
+            return self.header.event != SAVE and not previous and not part.stamp[0]
         restored_size = self.head.stamps.get(part.path, [0])[0]
         if rest.size < restored_size:
             return False

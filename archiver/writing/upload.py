@@ -55,7 +55,7 @@ class Piece(NamedTuple):
         return keys.short_hash(*(s and keys.undated(s.key) for s in self), length=32)
 
     def masked(self, local: Folder, masker: Masker) -> tuple[bytes, bytes | None, int]:
-        """Return the masked content, the local frame if that still serves, and the secrets' count."""
+        """Return the masked content, the local frame if it still serves, and a secrets' count."""
         before = local.read(self.before)[-CONTEXT_SIZE:] if self.before else b""
         after = local.read(self.after)[:CONTEXT_SIZE] if self.after else None
         content, frame = local.read_with_frame(self.segment)

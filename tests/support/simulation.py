@@ -78,7 +78,8 @@ class World:
             (home := self.root / name / "archiver").mkdir(parents=True)
             write_only = str(self.put_only and name == "b").lower()
             (home / "config.toml").write_text(
-                f'user = "ada"\n[destinations.team]\nurl = "{self.bucket}"\nwrite_only = {write_only}'
+                f'user = "ada"\n[destinations.team]\nurl = "{self.bucket}"\n'
+                f"write_only = {write_only}"
             )
             ids = [f"{name}1", f"{name}2", "both"]
             self.sessions[name] = [
@@ -176,7 +177,8 @@ class World:
         elif roll < 0.2:
             session.path.write_bytes(data[len(data) // 2 :])
         if roll < 0.9:
-            row = f'{{"uuid":"{self.random.random()}","cwd":"/p","text":"{"x" * self.random.randrange(900)}"}}\n'
+            uuid, text = self.random.random(), "x" * self.random.randrange(900)
+            row = f'{{"uuid":"{uuid}","cwd":"/p","text":"{text}"}}\n'
             session.append(row.encode()[: self.random.choice([None, None, None, -9])])
             os.utime(session.path, (time.time(), time.time()))
 
@@ -337,7 +339,8 @@ def expires(world):
 
 
 ACTIONS = {
-    compacts: 7, ends: 3, seals: 2, saves: 2, pushes: 5, pushes_all: 1, prunes_here: 1.5, prunes_there: 1.5,
+    compacts: 7, ends: 3, seals: 2, saves: 2, pushes: 5, pushes_all: 1,
+    prunes_here: 1.5, prunes_there: 1.5,
     deletes_here: 0.7, deletes_there: 0.7, waits: 3, steps_clock_back: 1, expires: 1.5,
 }  # fmt: skip
 FAULTS = {None: 5, "crash": 3, "full disk": 1, "outage": 1, "lost replies": 1}

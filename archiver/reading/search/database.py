@@ -32,7 +32,8 @@ CREATE TABLE passages (
 CREATE INDEX passages_by_session ON passages (session);
 CREATE TABLE texts (id INTEGER PRIMARY KEY, text BLOB);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='unicode61 remove_diacritics 2');
-INSERT INTO words (words, rank) VALUES ('hashsize', 33554432), ('automerge', 16), ('crisismerge', 64);
+INSERT INTO words (words, rank)
+    VALUES ('hashsize', 33554432), ('automerge', 16), ('crisismerge', 64);
 PRAGMA user_version = 1;
 """
 MAX_BATCH_ROWS = 4000  # SQLite takes 32,766 values in a statement

@@ -155,10 +155,12 @@ class Indexer:
                 )
 
         manifest = session.newest.manifest
+        facts = manifest.session_id, manifest.project, manifest.title, json.dumps(compactions)
         self._later(
-            "UPDATE sessions SET snapshots = ?, session_id = ?, project = ?, title = ?, compactions = ? WHERE id = ?",
-            " ".join(ids), manifest.session_id, manifest.project, manifest.title, json.dumps(compactions), number,
-        )  # fmt: skip
+            "UPDATE sessions SET (snapshots, session_id, project, title, compactions) "
+            "= (?, ?, ?, ?, ?) WHERE id = ?",
+            *(" ".join(ids), *facts, number),
+        )
 
     def _add_tool_result(self, number: int, session: Session, path: str, after: str) -> None:
         """Index a result that was too large for its row, as far as its segments are new."""

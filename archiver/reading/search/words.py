@@ -5,7 +5,11 @@ import unicodedata
 from dataclasses import dataclass
 
 # Scripts with no spaces between words are indexed by character, and found as phrases.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
+    "\u3040-\u30ff\uff66-\uff9f\uac00-\ud7af"  # kana, hangul
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Chinese characters
+)
 _NEEDS_SPACING = re.compile(f"([{_UNSPACED}]+)|[\u2190-\u2bff\ufe0f\U0001f000-\U0001faff]+")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _QUOTES = "\"'`“”‘’「」«»"

@@ -132,7 +132,8 @@ class GcsStorage(archiver.Storage):
             raise
         if status < 300 or (status == 412 and method == "POST"):
             return bytes(data)
-        answer = f"GCS answered {status} to a {method} in {self._bucket}: {data[:300].decode(errors='replace')}"
+        detail = data[:300].decode(errors="replace")
+        answer = f"GCS answered {status} to a {method} in {self._bucket}: {detail}"
         if status == 404 and not path.endswith(self._objects):
             raise archiver.NotFound(f"no such key in {self._bucket}")
         if status == 404:
