@@ -1,0 +1,1 @@
+"""archiver beside its peers, timed in turn in one run."""

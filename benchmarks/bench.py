@@ -1,0 +1,105 @@
+"""What every part needs: throwaway machines, MinIO, restic, and fair timing."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+from tests.support import servers
+from tests.support.machine import Machine
+
+
+class Bench(ExitStack):
+    def __init__(self, folder, corpus):
+        super().__init__()
+        self.folder, self.corpus = folder, corpus
+        self._numbers = count()
+
+    def new_path(self):
+        return self.folder / str(next(self._numbers))
+
+    def machine(self, user="ada"):
+        machine = Machine(self.new_path(), user)
+        machine.env["PATH"] = os.environ["PATH"]
+        self.callback(machine.kill_workers)
+        return machine
+
+    @cached_property
+    def s3(self):
+        needed("minio")
+        (folder := self.new_path()).mkdir()
+        return self.enter_context(servers.s3_server(folder))
+
+    def connect(self, machine, name="team", **env):
+        """Give a machine a new bucket as a destination, and return the bucket's name."""
+        machine.env |= self.s3.env | env
+        bucket = self.s3.new_bucket()
+        machine("destination", "add", name, f"s3://{bucket}/claude")
+        return bucket
+
+    def restic(self, machine, *, on_s3=False):
+        """Make a repository, and return the start of a command that uses it."""
+        place = f"s3:{self.s3.endpoint}/{self.s3.new_bucket()}" if on_s3 else self.new_path()
+        machine.env["RESTIC_PASSWORD"] = "benchmark"
+        command = [needed("restic"), "--quiet", "--repo", place]
+        timed(machine, *command, "init")
+        return command
+
+
+def needed(program):
+    return shutil.which(program) or sys.exit(f"this part needs {program} on the PATH")
+
+
+def timed(machine, *command, stdin=b"", env=None, stdout=subprocess.DEVNULL):
+    """Return the seconds that a command takes, with nothing left over from the one before."""
+    machine.settle(600)
+    os.sync()
+    began = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, command)),
+        input=stdin,
+        env=machine.env | (env or {}),
+        cwd=machine.project,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+    )
+    seconds = time.perf_counter() - began
+    assert done.returncode == 0, done.stderr.decode()
+    return seconds
+
+
+def archiver(machine, *arguments, **options):
+    return timed(machine, *machine.program, *arguments, **options)
+
+
+def payload(session, trigger="manual"):
+    return json.dumps(session.payload(trigger=trigger)).encode()
+
+
+def medians(rounds, contest):
+    """Run a contest that times each side in turn, and return each side's median."""
+    return [median(times) for times in zip(*(contest() for _ in range(rounds)), strict=True)]
+
+
+def peak_megabytes(machine, *arguments, stdin=b""):
+    """Return the most memory that a command, or any process that it leaves behind, ever has."""
+    report = machine.home / "peak"
+    watcher = [sys.executable, Path(__file__).with_name("peak.py"), report]
+    seconds = timed(machine, *watcher, *machine.program, *arguments, stdin=stdin)
+    return int(report.read_text()) * 1024 / 10**6, seconds
+
+
+def duration(seconds):
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.{1 + (seconds < 10)}f} s"
+
+
+def against(own, peer):
+    """Give a peer's time, and archiver's speed as a multiple of the peer's."""
+    return f"{duration(peer)} ({peer / own:.{1 + (peer < 2 * own)}f}×)"

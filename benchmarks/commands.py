@@ -1,0 +1,81 @@
+"""Every command and the Python API, on archives of three sizes, here and on MinIO."""
+
+import sys
+from functools import partial
+
+from benchmarks.bench import archiver, duration, medians, payload, timed
+
+USUAL = 200
+SIZES = (1, USUAL, 10 * USUAL)
+API = """
+import sys, archiver
+with archiver.open_archive(sys.argv[1]) as archive:
+    assert archive.read(archive.snapshots()[0].ref)
+"""
+
+
+def start(bench):
+    machine = bench.machine()
+    session = bench.corpus.sessions(machine, USUAL)[0]
+    machine("save")
+
+    def contest(*arguments):
+        return archiver(machine, *arguments), timed(machine, sys.executable, "-c", "pass")
+
+    def row(label, *arguments):
+        own, bare = medians(21, partial(contest, *arguments))
+        return label, duration(own - bare)
+
+    yield f"{USUAL} sessions", "above bare Python"
+    yield row("`--help`", "--help")
+    yield row("`list`", "list")
+    yield row("`get`", "get", session.id)
+    bench.connect(machine)
+    yield row("`list`, also asking MinIO", "list")
+    yield row("`get`, also asking MinIO", "get", session.id)
+
+
+def commands(bench):
+    here, away = zip(*(_one_size(bench, size) for size in SIZES), strict=True)
+    yield "sessions:", *(f"{size:,}" for size in SIZES), *(f"{size:,} on MinIO" for size in SIZES)
+    for label in here[0] | away[0]:
+        yield label, *(duration(each[label]) if label in each else "" for each in here + away)
+
+
+def _one_size(bench, size):
+    owner, teammate = bench.machine(), bench.machine("bob")
+    session = bench.corpus.sessions(owner, size)[0]
+    here = {"`install`, saving them all": archiver(owner, "install")}
+    url = f"s3://{bench.connect(owner)}/claude"
+    away = {"`push --all`": archiver(owner, "push", "--all")}
+    away["`push --all` again"] = archiver(owner, "push", "--all")
+    away["`destination add`"] = archiver(owner, "destination", "add", "team", url)
+    away["`plugins check`"] = archiver(owner, "plugins", "check", url)
+    here["`hook`"] = archiver(owner, "hook", stdin=payload(session))
+    for command in ("save", "status", "plugins", "uninstall"):
+        here[f"`{command}`"] = archiver(owner, command)
+    teammate.env |= bench.s3.env
+    away |= _readers(teammate, url, session.id)
+    here |= _readers(owner, "local", session.id)
+    return here, away
+
+
+def _readers(machine, source, session_id):
+    steps = {
+        "`list`": ["list"],
+        "`get`": ["get", session_id],
+        "`show`": ["show", session_id],
+        "`show --html`": ["show", session_id, "--html", "page.html"],
+        "`restore`": ["restore", session_id, "--cwd", machine.project],
+        "`search`, first": ["search", "error"],
+        "`search` again": ["search", "error"],
+        "`stats`, first": ["stats"],
+        "`stats` again": ["stats"],
+        "`verify`": ["verify"],
+    }
+    times = {label: archiver(machine, *step, "--from", source) for label, step in steps.items()}
+    times["API: list all, read one"] = timed(machine, sys.executable, "-c", API, source)
+    removing = ["--yes", "--from", source]
+    times["`delete`"] = archiver(machine, "delete", session_id, *removing)
+    times["`prune` of all"] = archiver(machine, "prune", "--older-than", "0d", *removing)
+    return times
