@@ -31,6 +31,11 @@ class Bench(ExitStack):
         self.callback(machine.kill_workers)
         return machine
 
+    def forget(self, machine):
+        """Empty a machine's ARCHIVER_HOME. Deleting it would slow the disk for whoever is next."""
+        if machine.archiver_home.exists():
+            machine.archiver_home.rename(self.new_path())
+
     @cached_property
     def s3(self):
         needed("minio")

@@ -1,7 +1,6 @@
 """Writing to MinIO, and reading from a crowded bucket."""
 
 import re
-import shutil
 import time
 from functools import partial
 
@@ -83,7 +82,7 @@ def crowd(bench):
     reader.env |= bench.s3.env
 
     def contest(*arguments):
-        shutil.rmtree(reader.archiver_home, ignore_errors=True)
+        bench.forget(reader)
         return [archiver(reader, *arguments, "--from", url) for url in urls]
 
     assert len(reader.json("list", "--from", urls[1])) == 50

@@ -1,9 +1,10 @@
 """Saving on one machine, beside restic and a script that only copies."""
 
 import filecmp
-import shutil
+import shlex
 from functools import partial
 
+from archiver.claude import registration
 from benchmarks.bench import (
     against,
     archiver,
@@ -30,6 +31,7 @@ def hook(bench):
         machine = bench.machine()
         session = bench.corpus.session(machine, size * MB)
         bench.connect(machine)
+        machine.program = shlex.split(registration.program())
         (machine.home / "copy.js").write_text(NODE_COPY)
         contest = partial(_hook_contest, bench, machine, session, bench.restic(machine))
         contest()
@@ -73,7 +75,7 @@ def large(bench):
     timed(machine, needed("zstd"), "-q", session.path, "-o", frame := bench.new_path())
 
     def contest():
-        shutil.rmtree(machine.archiver_home, ignore_errors=True)
+        bench.forget(machine)
         restic = bench.restic(machine)
         return (
             archiver(machine, "save"),
@@ -96,7 +98,7 @@ def many(bench):
     size = sum(len(session.data) for session in bench.corpus.sessions(machine, 1000))
 
     def contest():
-        shutil.rmtree(machine.archiver_home, ignore_errors=True)
+        bench.forget(machine)
         backup = [*bench.restic(machine), "backup", machine.claude]
         first = archiver(machine, "save"), timed(machine, *backup)
         return *first, archiver(machine, "save"), timed(machine, *backup)

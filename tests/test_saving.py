@@ -40,6 +40,7 @@ def test_any_bytes_come_back_after_any_history(machine, changes):
         patch.setenv("ARCHIVER_HOME", home)
         patch.setattr(cutting, "USUAL_SEGMENT_SIZE", 32)
         patch.setattr(cutting, "MAX_SEGMENT_SIZE", 64)
+        patch.setattr(cutting, "_WORTH_A_THREAD", 100)
         patch.setattr(spool, "start_worker", lambda *arguments, **options: None)
         session, data, saved = machine.session(), b"", []
         for kind, chunk, where, seal_now in changes:

@@ -1,5 +1,6 @@
 """The `archiver` command group, and how every command starts and ends."""
 
+import gc
 import os
 import signal
 import sys
@@ -58,6 +59,7 @@ def group() -> None:
 def main() -> None:
     if "_ARCHIVER_COMPLETE" in os.environ:
         group.main(prog_name="archiver")
+    gc.set_threshold(50_000)  # the default spends a tenth of a long job finding no cycles
     progress.visible = sys.stderr.isatty()
     try:
         code = _run()

@@ -68,13 +68,13 @@ def as_json(value: object) -> None:
 def table(
     rows: Iterable[Sequence[object]], headers: Sequence[str], numbers: Iterable[str] = ()
 ) -> str:
-    from tabulate import tabulate
+    from prettytable import PrettyTable
 
-    cells = [["" if cell is None else one_line(str(cell)) for cell in row] for row in rows]
-    align = ["right" if header in numbers else "left" for header in headers]
-    return tabulate(
-        cells, [h.upper() for h in headers], "plain", colalign=align, disable_numparse=True
-    )
+    grid = PrettyTable([header.upper() for header in headers], border=False)
+    grid.add_rows([["" if cell is None else one_line(str(cell)) for cell in row] for row in rows])
+    for header in headers:
+        grid.align[header.upper()] = "r" if header in numbers else "l"
+    return "\n".join(line[1:].rstrip() for line in grid.get_string().split("\n"))
 
 
 def to_file(path: str, blocks: Iterable[bytes], *, force: bool) -> None:

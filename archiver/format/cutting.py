@@ -7,13 +7,14 @@ from archiver.format import keys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from archiver.system.span import Span
 
 MAX_SEGMENT_SIZE = 16 << 20
 MAX_SNAPSHOT_SIZE = 32 << 30
 USUAL_SEGMENT_SIZE = 4 << 20
+_WORTH_A_THREAD = 16 << 20
 
 
 def refuse_if_huge(path: str, size: int) -> None:
@@ -68,10 +69,35 @@ def settled(segment_keys: Sequence[str]) -> int:
 
 def reusable(span: Span, segments: Sequence[tuple[str, int]]) -> int:
     """Count the leading segments, given as key and size, that a span still starts with."""
-    matching = []
+    pieces = []
     for key, size in segments:
-        if size > span.size or keys.digest(span.first(size).blocks()) != keys.segment_digest(key):
+        if size > span.size:
             break
-        matching.append(key)
+        pieces.append((key, span.first(size)))
         span = span.after(size)
-    return settled(matching)
+    matches = [False] * len(pieces)
+    unchecked = iter(range(len(pieces)))
+
+    def check() -> None:
+        for index in unchecked:
+            key, piece = pieces[index]
+            try:
+                matches[index] = keys.digest(piece.blocks()) == keys.segment_digest(key)
+            except (ArchiverError, OSError):
+                pass  # whoever reads the rest of the file meets this again
+            if not matches[index]:
+                list(unchecked)  # nothing after a change can be kept
+
+    _share(check, min(sum(piece.size for _, piece in pieces) // _WORTH_A_THREAD, 3))
+    return settled([key for key, _ in pieces[: [*matches, False].index(False)]])
+
+
+def _share(work: Callable[[], None], helpers: int) -> None:
+    """Do the work here and on more threads. A pool would cost the hook more than it saves."""
+    if not helpers:
+        return work()
+    from threading import Thread
+
+    (helper := Thread(target=_share, args=(work, helpers - 1))).start()
+    work()
+    return helper.join()

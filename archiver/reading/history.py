@@ -9,6 +9,7 @@ from archiver.claude.rows import Row
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import cutting, keys
 from archiver.format.manifest import Segment
+from archiver.reading.seen import Seen
 from archiver.reading.session import Session
 from archiver.system.span import MAX_LINE_SIZE, lines
 from archiver.system.text import count
@@ -21,18 +22,13 @@ class Line(NamedTuple):
     snapshot_id: str
 
 
-def fingerprint(uuid: str) -> int:
-    """Return a number that stands for a row, in a fraction of its uuid's memory."""
-    return int(keys.digest([uuid.encode()])[:15], 16)
-
-
 class History:
     def __init__(
-        self, session: Session, path: str | None = None, after: str = "", seen: Iterable[int] = ()
+        self, session: Session, path: str | None = None, after: str = "", seen: bytes = b""
     ) -> None:
         """Tell the transcript's history, or a sidecar's; resume it with `after` and `seen`."""
         self._session, self._path, self._after = session, path, after
-        self.seen = set(seen)
+        self.seen = Seen(seen)
         # Rows with no uuid may repeat, so a rewritten file is only forgiven those it once had.
         self._told: Counter[int] = Counter()
 
@@ -83,14 +79,9 @@ class History:
                 self._told[hash(data)] += 1
 
     def _unseen(self, data: bytes, snapshot_id: str) -> Line | None:
-        found, new, named = rows.parse(data), [], False
-        for row in found:
-            if row.uuid:
-                named = True
-                if (mark := fingerprint(row.uuid)) in self.seen:
-                    continue
-                self.seen.add(mark)
-            new.append(row)
+        found = rows.parse(data)
+        new = [row for row in found if not row.uuid or self.seen.add(row.uuid)]
+        named = any(row.uuid for row in found)
         if not named and self._told and self._told[hash(data)]:
             self._told[hash(data)] -= 1
             return None
@@ -150,4 +141,5 @@ def dropped_rows(session: Session) -> int:
         for data in lines(session.read(suspects.values()))
         if hash(data.rstrip()) not in present
     )
-    return len({fingerprint(row.uuid) for data in gone for row in rows.parse(data) if row.uuid})
+    seen = Seen()
+    return sum(seen.add(row.uuid) for data in gone for row in rows.parse(data) if row.uuid)

@@ -103,7 +103,8 @@ def newest(archive: Archive, filters: Filters, limit: int) -> list[Listed]:
             key=lambda item: item.entry.id,
             reverse=True,
         )
-        rows = completed(listed, needs_project=bool(filters.project))
+        wanted = listed if filters else listed[: limit or None]
+        rows = completed(wanted, needs_project=bool(filters.project))
         found = list(
             islice((item for item in rows if filters.match(item.entry.snapshot)), limit or None)
         )

@@ -13,6 +13,7 @@ from archiver.reading import history, listing
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.refs import LATEST, Ref
 from archiver.reading.session import Copy, Session
+from archiver.system import posix
 from archiver.system.span import in_blocks
 from archiver.system.text import count
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
@@ -66,6 +67,7 @@ class Reader:
         return self._transcript(session)
 
     def _transcript(self, session: Session) -> Iterator[bytes]:
+        posix.reuse_large_buffers()
         yield from session.newest.read(session.newest.manifest.transcript)
         session.on_damage = self.warn_of
         try:

@@ -183,6 +183,14 @@ def read_available(descriptor: int, seconds: float) -> bytes:
     return os.read(descriptor, 1 << 20) if ready else b""
 
 
+def reuse_large_buffers() -> None:
+    """Stop glibc from giving back each freed segment, only to fault its pages in again.
+
+    It keeps twice the size of the largest block that was freed. This one is never touched.
+    """
+    bytes(16 << 20)
+
+
 def login_name() -> str:
     if name := os.environ.get("LOGNAME") or os.environ.get("USER"):
         return name

@@ -54,9 +54,9 @@ def in_order(
 class Background(Generic[Result]):
     """A call that starts now, on a thread that never keeps the process alive."""
 
-    def __init__(self, call: Callable[[], Result], name: str | None = None) -> None:
+    def __init__(self, call: Callable[[], Result]) -> None:
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._run, args=(call,), name=name, daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
         self._thread.start()
 
     def _run(self, call: Callable[[], Result]) -> None:

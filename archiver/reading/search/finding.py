@@ -90,7 +90,10 @@ def forget(archive: Archive, sessions: set[tuple[str, str]]) -> None:
             try:
                 with closing(Database(archive.name)) as index:
                     rows = index.sql.execute("SELECT id, user, name FROM sessions").fetchall()
-                    if gone := [number for number, *key in rows if tuple(key) in sessions]:
+                    gone = [number for number, *key in rows if tuple(key) in sessions]
+                    if len(gone) > len(rows) / 2:  # indexing the rest again is less work
+                        database.discard(archive.name)
+                    elif gone:
                         index.forget(gone, scrub=True)
             except sqlite3.DatabaseError:
                 database.discard(archive.name)

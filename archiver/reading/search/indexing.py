@@ -124,8 +124,7 @@ class Indexer:
             if path and not path.endswith(".jsonl"):
                 self._add_tool_result(number, session, path, after)
                 continue
-            story = History(session, path, after, array("q", seen.get(path or "", b"")))
-            known = len(story.seen)
+            story = History(session, path, after, seen.get(path or "", b""))
             for line in story:
                 for row in line.rows:
                     if not path and history.is_compaction(row):
@@ -146,13 +145,8 @@ class Indexer:
                             path,
                             text,
                         )
-            if len(story.seen) > known:
-                self._later(
-                    "REPLACE INTO seen VALUES (?, ?, ?)",
-                    number,
-                    path or "",
-                    array("q", story.seen).tobytes(),
-                )
+            if len(marks := bytes(story.seen)) > len(seen.get(path or "", b"")):
+                self._later("REPLACE INTO seen VALUES (?, ?, ?)", number, path or "", marks)
 
         manifest = session.newest.manifest
         facts = manifest.session_id, manifest.project, manifest.title, json.dumps(compactions)

@@ -67,6 +67,7 @@ class S3Storage(archiver.Storage):
             self._client = self._fs.s3
         except Exception as error:
             raise translate(error, self._bucket, self._profile) from error
+        self._client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
         self._extras = {
             name: self._extras_for(name)
             for name in ("PutObject", "GetObject", "ListObjectsV2", "DeleteObject")
@@ -158,6 +159,12 @@ class S3Storage(archiver.Storage):
             return sync(self._fs.loop, call, **request)
         except Exception as error:
             raise translate(error, self._bucket, self._profile, request.get("Key")) from error
+
+
+def _send_small_body_at_once(request: Any, **event: object) -> None:
+    """Asking leave first costs a round trip, and for an empty body the connection too."""
+    if int(request.headers.get("Content-Length", 0)) < 1 << 20:
+        request.headers.pop("Expect", None)
 
 
 def _environment_profile() -> str:
