@@ -37,7 +37,7 @@ def test_history_from_before_a_destination_goes_only_with_push_all(machine, sess
     assert files_in(bucket) == []
 
     assert "sent 2" in machine("push", "--all").out
-    assert "sent 0" in machine("push", "--all").out
+    assert "nothing is owed" in machine("push", "--all").out
     assert sessions_in(bucket) == [unsaved.id, session.id]
 
 

@@ -44,8 +44,10 @@ def push_owed(policy: Policy) -> None:
             output.warn(
                 f"{count(each.target.box.count(), 'snapshot')} still owed: {describe(each.failure)}"
             )
-        if each.sent or not each.failure:
+        if each.sent:
             output.say(f"{each.target.name}: sent {count(each.sent, 'snapshot')}.")
+        elif not each.failure:
+            output.say(f"{each.target.name}: nothing is owed.")
     if not pushes:
         output.say("Nothing is owed.")
     if any(each.failure for each in pushes) or problems.Problem(problems.SPOOL).message:

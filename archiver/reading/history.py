@@ -1,13 +1,13 @@
 """A session's full history: each row once, as it was first saved."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from archiver.claude import rows
 from archiver.claude.rows import Row
 from archiver.errors import ArchiverError, Damaged
-from archiver.format import cutting, keys
+from archiver.format import cutting
 from archiver.format.manifest import Segment
 from archiver.reading.seen import Seen
 from archiver.reading.session import Session

@@ -1,7 +1,6 @@
 """Bringing an index up to date, by reading only the segments that it has not seen."""
 
 import json
-from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
