@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import docs
 from tests.support.docs import ROOT
 from tests.support.servers import program
 
@@ -101,6 +102,18 @@ def test_a_new_plugin_carries_a_session_to_an_empty_home(
     bob("show", "latest", "--from", url, "--html", "page.html")
     machine("plugins", "uninstall", "demo")
     assert "no plugin takes" in bob("list", "--from", url, code=1).err
+
+
+def test_the_tutorial_works_as_written(machine, session, install):
+    install("uv", "wheel")
+    machine("save")
+    start, use = docs.blocks("plugin-tutorial.md", "sh")
+    [code] = docs.blocks("plugin-tutorial.md", "python")
+
+    assert "0 failed" in machine.shell(start)
+    (machine.project / "archiver-shelf" / "archiver_shelf" / "__init__.py").write_text(code)
+
+    assert session.id in machine.shell(use)
 
 
 def test_installing_a_plugin_never_replaces_archiver(machine, install, sources):

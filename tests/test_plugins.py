@@ -197,12 +197,6 @@ def test_a_new_plugin_is_typed_and_passes_its_own_tests_unedited(machine):
         machine("plugins", "new", name, code=1)
 
 
-def test_the_tutorials_storage_keeps_the_contract(machine, plug_in, tmp_path):
-    plug_in("shelf", docs.blocks("plugin-tutorial.md", "python")[0])
-
-    assert "0 failed" in machine("plugins", "check", f"shelf://{tmp_path}/shelf").out
-
-
 def test_the_documented_listener_logs_context_pressure(machine, session, bucket, plug_in):
     plug_in(
         "pressure",

@@ -71,6 +71,20 @@ class Machine:
         log = self.archiver_home / "archiver.log"
         return done.out[-2000:] + done.err + (log.read_text() if log.is_file() else "")
 
+    def shell(self, script):
+        """Run lines as a user would type them, with archiver on the PATH, and return stdout."""
+        path = f"{Path(self.program[0]).parent}:{os.environ['PATH']}"
+        done = subprocess.run(
+            ["bash", "-euc", script],
+            env=self.env | {"PATH": path},
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     def json(self, *arguments, **options):
         return json.loads(self(*arguments[:1], "--json", *arguments[1:], **options).stdout)
 
