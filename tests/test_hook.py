@@ -209,6 +209,14 @@ def test_any_session_id_is_saved_inside_the_store(machine, session, name):
     )
 
 
+def test_figures_and_words_are_read_as_a_shell_script_writes_them(machine, session):
+    as_text = {name: f"{value} " for name, value in FIGURES.items()}
+    machine.hook(session, "precompact ", trigger=" Auto", **as_text)
+
+    [row] = machine.json("list")
+    assert {name: row[name] for name in FIGURES} == FIGURES and row["trigger"] == "auto"
+
+
 @pytest.mark.parametrize("value", ["many", -1, True, [1], float("nan"), 1e400, 10**30], ids=str)
 def test_a_figure_that_is_no_count_is_left_out(machine, session, value):
     machine.hook(session, **dict.fromkeys(FIGURES, value))

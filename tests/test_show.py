@@ -232,3 +232,13 @@ def test_odd_rows_go_through_every_reader(machine, session):
     assert "lonely \ufffd \\ud83d 😀" in text and text.count("wörd 😀") == 1_300_000
     machine("show", session.id, "--html", "page.html")
     assert machine.json("stats")["total"]["output_tokens"] == 20
+
+
+@pytest.mark.parametrize(("count", "tokens"), [(70.0, 100), ("70", 100), ("n/a", 30), ([], 30)])
+def test_an_odd_field_costs_a_row_only_that_field(machine, count, tokens):
+    usage = {"input_tokens": count, "output_tokens": 30}
+    session = machine.session().row("assistant", message={"content": "Kumquats.", "usage": usage})
+    machine.hook(session)
+
+    assert "Kumquats." in machine("show", session.id).out
+    assert machine.json("list")[0]["token_count"] == tokens

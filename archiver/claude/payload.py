@@ -34,9 +34,9 @@ class Payload:
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
-        event = self._text("hook_event_name") or PRE_COMPACT
+        event = (self._text("hook_event_name") or "").strip() or PRE_COMPACT
         self.event = next((known for known in EVENTS if known.lower() == event.lower()), event)
-        self.trigger = (self._text("trigger", 64) or "").lower() or None
+        self.trigger = (self._text("trigger", 64) or "").strip().lower() or None
         self.source = self._text("source")
         self.cwd = self._text("cwd") or None
         self.model = self._text("model") or None
@@ -70,6 +70,11 @@ class Payload:
 
 
 def _figure(value: object) -> float | None:
+    if isinstance(value, str):  # as a shell script's `jq --arg` writes it
+        try:
+            value = float(value)
+        except ValueError:
+            return None
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 2**53:
         return None
     return int(value) if value == int(value) else value

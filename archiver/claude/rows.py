@@ -2,13 +2,15 @@
 
 import json
 import re
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
 from archiver.system.span import MAX_LINE_SIZE
 
 T = TypeVar("T")
+Record = TypeVar("Record", bound=msgspec.Struct)
 
 ABSENT = msgspec.Raw(b"null")
 _ROW_START = re.compile(r'\{\s*"(?:parentUuid|type|uuid)"')
@@ -79,7 +81,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
         return usage if usage and 0 < usage.read + usage.written < 2**40 else None
 
 
-_decode_row = msgspec.json.Decoder(Row).decode
+_decode_row = msgspec.json.Decoder(Row, strict=False).decode  # a proxy may count in 10.0 or "10"
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -105,23 +107,25 @@ def _salvage(line: bytes) -> list[Row]:
             match = _ROW_START.search(text, start + 1)
             start = match.start() if match else -1
         else:
-            rows.append(_lenient_row(line[start:end]))
+            rows.append(_lenient(line[start:end], Row))
             start = text.find("{", end)
     return rows
 
 
-def _lenient_row(data: bytes) -> Row:
+def _lenient(data: bytes | msgspec.Raw, kind: type[Record]) -> Record:
     """Decode field by field, so that one of an unexpected type costs only itself."""
-    fields = decode(data, dict[str, msgspec.Raw]) or {}
-    values: dict[str, Any] = {
-        field.name: decode(fields[field.encode_name], field.type)
-        for field in _ROW_FIELDS
-        if field.encode_name in fields
-    }
-    return Row(**values)
+    given, values = decode(data, dict[str, msgspec.Raw]) or {}, {}
+    for field in _fields_of(kind):
+        if raw := given.get(field.encode_name):
+            value = decode(raw, field.type)
+            inner: Any = next(iter(get_args(field.type)), object)
+            if value is None and issubclass(inner, msgspec.Struct):
+                value = _lenient(raw, inner)
+            values[field.name] = field.default if value is None else value
+    return kind(**values)
 
 
-_ROW_FIELDS = msgspec.structs.fields(Row)
+_fields_of = cache(msgspec.structs.fields)
 _SURROGATES = re.compile(
     rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
@@ -131,7 +135,7 @@ _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
     """Decode JSON that may hold NULs, bad UTF-8 or lone surrogates. None if it is no `kind`."""
     try:
-        return msgspec.json.decode(data, type=kind)
+        return msgspec.json.decode(data, type=kind, strict=False)
     except msgspec.ValidationError:
         return None
     except UNREADABLE:
@@ -140,7 +144,7 @@ def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
     if not mended.isascii():
         mended = b"".join(_valid_utf8(mended))
     try:
-        return msgspec.json.decode(mended, type=kind)
+        return msgspec.json.decode(mended, type=kind, strict=False)
     except UNREADABLE:
         return None
 

@@ -133,10 +133,6 @@ class Policy:
     def user(self) -> str:
         return environment_user() or self._digest.get("user") or posix.login_name()
 
-    @property
-    def destination_ids(self) -> list[str]:
-        return list(self._digest.get("destinations", {}))
-
     def excludes(self, project: str | None) -> bool:
         patterns = self._digest.get("exclude", []) + self._digest.get("intended", [])
         return projects.excluded(project, patterns)
