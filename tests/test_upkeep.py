@@ -1,7 +1,12 @@
 """`verify`, `prune` and `delete`."""
 
+import errno
 import shutil
+import time
 
+from archiver.state import store
+from archiver.system import posix
+from archiver.upkeep import removal
 from tests.support.machine import backdate, files_in, manifests_in
 from tests.test_masking import TOKEN
 
@@ -120,3 +125,19 @@ def test_a_deleted_session_stays_deleted_and_leaves_no_word_behind(machine, buck
     assert [row["session_id"] for row in machine.json("list")] == [other.id]
     machine.hook(session)
     assert machine.get(session.id) == session.data
+
+
+def test_pruning_makes_room_on_a_full_disk(machine, session, monkeypatch):
+    machine("save")
+    write_all = posix.write_all
+
+    def write_if_there_is_room(descriptor, blocks):
+        if files_in(machine.store):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_all(descriptor, blocks)
+
+    monkeypatch.setattr(posix, "write_all", write_if_there_is_room)
+    old, _ = removal.older_than(archive := store.open_store(), time.time_ns(), None)
+
+    assert removal.remove(archive, old, deleting=False) == 1
+    assert "Saved 0 snapshots" in machine("save").out

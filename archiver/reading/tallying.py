@@ -1,6 +1,7 @@
 """Counting each session's compactions, tokens and bytes, once for each state that it is in."""
 
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -89,7 +90,8 @@ def tallies(reader: Reader, filters: Filters) -> list[tuple[Snapshot, Tally]]:
     for failure in failures[:5]:
         reader.warn_of(failure)
     if fresh.keys() - cache.keys():
-        home.save(cache | fresh if filters else fresh, *CACHE, durable=False)
+        with suppress(OSError):  # a full disk costs only the cache
+            home.save(cache | fresh if filters else fresh, *CACHE, durable=False)
     described = listing.completed(item for item, _ in found)
     return [(item.entry.snapshot, tally) for item, (_, tally) in zip(described, found, strict=True)]
 

@@ -3,6 +3,7 @@
 In that order a crash leaves no manifest without its segments, and a second run finishes the job.
 """
 
+import errno
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -119,7 +120,13 @@ def _remove_here(doomed: Doomed, owed: set[str], deleting: bool) -> bool:
                 _write_off(box, session)
         else:
             head.away = head.away or "pruned"
-        head.save()
+        try:
+            head.save()
+        except OSError as error:  # a full disk is when people prune, so make room for the record
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _delete_objects(now, now.contents.segments)
+            head.save()
         notes.forget(session)
         _delete_objects(now, now.contents.segments)
     return True
@@ -159,9 +166,8 @@ def _delete_objects(doomed: Doomed, segments: list[str]) -> None:
     folder = doomed.folder
     workers = 1 if folder.archive.is_local else 4
     list(in_order(folder.archive.storage.delete, doomed.log_keys, workers))
-    for (
-        key
-    ) in doomed.contents.manifests.values():  # oldest first: what is left is always the newest
+    # Oldest first, so that what is left is always the newest.
+    for key in doomed.contents.manifests.values():
         folder.delete(key)
     late = folder.manifests()
     if late.keys() - doomed.contents.manifests.keys():
