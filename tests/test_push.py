@@ -2,13 +2,16 @@
 
 import json
 import os
+import pty
 import shutil
 import subprocess
+import termios
 import time
 
 import pytest
 
-from tests.support.machine import backdate, files_in, manifests_in
+from archiver.system import posix
+from tests.support.machine import backdate, eventually, files_in, manifests_in
 from tests.support.servers import program
 
 
@@ -282,3 +285,23 @@ class TestEncryption:
         machine("push")
 
         assert machine.get(session.id, "--from", "vault") == session.data
+
+
+def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket):
+    machine("save")
+    machine("push", "--all")
+    machine.settle()
+    [outbox] = (machine.archiver_home / "state" / "destinations").iterdir()
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    shown = []
+    for stderr in (theirs, subprocess.PIPE):
+        shutil.rmtree(bucket / "v1")
+        with posix.Lock(str(outbox / "push.lock")):  # as if a worker were slow
+            command = [*machine.program, "push", "--all"]
+            process = subprocess.Popen(command, env=machine.env, stderr=stderr)
+            eventually(lambda: any((outbox / "owed").iterdir()))
+            time.sleep(2)
+        shown.append(process.communicate()[1])
+
+    assert b"pushing: 100%" in posix.read_available(ours, 5) and shown == [None, b""]

@@ -149,6 +149,16 @@ def test_a_session_is_resumed_in_a_folder_with_a_very_long_path(machine, client)
     assert b"Well?" in client.transcript(restored).read_bytes()
 
 
+def test_a_session_saved_under_a_name_of_ones_own_is_resumed(machine, client):
+    copy = machine.home / "My backup.jsonl"
+    client.transcript(client.prompt("Remember the walrus.")).rename(copy)
+    machine("save", copy)
+
+    client.prompt("Well?", resume=shlex.split(machine("restore", "My backup").out)[-1])
+
+    assert "Remember the walrus." in client.requests[-1]
+
+
 def test_a_block_holds_a_compaction_back_once(machine, client):
     session = client.prompt("Hello.")
     machine.configure(

@@ -36,6 +36,10 @@ def is_plain_name(name: str) -> bool:
     return fits and name[0] not in ".-" and "/" not in name and "\\" not in name
 
 
+def is_resumable(session_id: str) -> bool:
+    return bool(re.fullmatch("(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", session_id))
+
+
 def file_stem(session_id: str, fallback: str) -> str:
     """Return the name of a session's transcript, without `.jsonl`, and of its sidecars' folder."""
     return session_id if is_plain_name(session_id) else fallback

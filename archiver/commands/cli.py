@@ -68,6 +68,8 @@ def main() -> None:
         code = 0
     except (KeyboardInterrupt, click.Abort):
         code = 128 + signal.SIGINT
+        if progress.visible:
+            output.note("")  # the prompt must not land on a bar
     except Exception as error:
         if not isinstance(error, ArchiverError | OSError):
             import traceback

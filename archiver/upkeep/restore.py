@@ -33,8 +33,8 @@ def restore(session: Session, project: str, compaction: int | None, fork: bool) 
 def _obstacle(session: Session, folder: str) -> str | None:
     """Return why the session cannot go back under its own id."""
     session_id = session.newest.manifest.session_id
-    if not paths.is_plain_name(session_id):
-        return "its id cannot be a file's name"
+    if not paths.is_resumable(session_id):
+        return "the client resumes only a UUID"
     own = _Restoring(session, folder, session_id, None)
     if any(path != own.transcript for path in paths.transcripts_named(session_id)):
         return "the client has this id in another project"
