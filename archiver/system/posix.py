@@ -161,11 +161,22 @@ def python_command(module: str) -> list[str]:
 
 
 def spawn_detached(command: Sequence[str], inherit: Iterable[int] = ()) -> None:
-    """Start a process that outlives this one and holds none of its standard streams."""
-    for descriptor in inherit:
-        os.set_inheritable(descriptor, True)
-    silence = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)]
-    os.posix_spawn(command[0], list(command), os.environ, file_actions=silence, setsid=True)
+    """Start a process that outlives this one and holds none of its standard streams.
+
+    `subprocess` is too slow to import, and `posix_spawn` lacks setsid in portable Python builds.
+    """
+    if os.fork():
+        return
+    try:
+        os.setsid()
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(nothing, stream)
+        for descriptor in (0, 1, 2, *inherit):
+            os.set_inheritable(descriptor, True)
+        os.execv(command[0], list(command))
+    finally:
+        os._exit(1)
 
 
 def close_inherited(keep: Sequence[int]) -> None:
