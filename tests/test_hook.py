@@ -91,7 +91,7 @@ def test_a_subagents_file_is_saved_by_the_hook_itself(machine, session):
 def test_the_ticket_is_synced_before_the_hook_exits(machine, session):
     spy = (
         "import os, sys\n"
-        "for name in ('fsync', 'replace', 'posix_spawn'):\n"
+        "for name in ('fsync', 'replace', 'fork'):\n"
         "    def record(*a, name=name, real=getattr(os, name), **k):\n"
         "        os.write(1, f'{name} '.encode()); return real(*a, **k)\n"
         "    setattr(os, name, record)\n"
@@ -104,7 +104,7 @@ def test_the_ticket_is_synced_before_the_hook_exits(machine, session):
         "fsync",
         "replace",
         "fsync",
-        "posix_spawn",
+        "fork",
     ]
 
 
