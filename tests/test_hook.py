@@ -100,12 +100,7 @@ def test_the_ticket_is_synced_before_the_hook_exits(machine, session):
     machine.hook(session, "SessionEnd")
     machine.program = [sys.executable, "-c", spy]
 
-    assert machine.hook(session, "SessionEnd").out.split() == [
-        "fsync",
-        "replace",
-        "fsync",
-        "fork",
-    ]
+    assert machine.hook(session, "SessionEnd").out.split() == ["fsync", "replace", "fsync", "fork"]
 
 
 def test_late_rows_are_kept_up_to_the_boundary_even_if_the_file_is_replaced(machine, session):

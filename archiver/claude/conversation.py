@@ -110,9 +110,8 @@ def _blocks(content: msgspec.Raw) -> list[_Block]:
 
 
 def _arguments(value: msgspec.Raw) -> Iterator[str]:
-    for index, (name, argument) in enumerate(
-        (rows.decode(value, dict[str, msgspec.Raw]) or {}).items()
-    ):
+    arguments = rows.decode(value, dict[str, msgspec.Raw]) or {}
+    for index, (name, argument) in enumerate(arguments.items()):
         yield ("\n" if index else "") + name + ": "
         if _is_string(argument):
             yield from _string(argument)

@@ -44,16 +44,15 @@ def remove(archive: Archive, sessions: "list[Doomed]", *, yes: bool, deleting: b
     """Show what would go, ask, and remove it."""
     from archiver.upkeep import removal
 
+    def copies(doomed: "Doomed") -> str:
+        return "uploaded" if removal.has_safe_copy(doomed) else "the only copy"
+
     rows = [
         (
             f"{doomed.folder.user}/{doomed.folder.name}",
             len(doomed.contents.manifests),
             local_time(keys.timestamp(doomed.newest)),
-            ""
-            if not archive.is_local
-            else "uploaded"
-            if removal.has_safe_copy(doomed)
-            else "the only copy",
+            copies(doomed) if archive.is_local else "",
         )
         for doomed in sessions
     ]

@@ -35,9 +35,8 @@ def push_owed(policy: Policy) -> None:
     from archiver.writing import push
 
     pushes = [push.Push(target, policy, trust_environment=True) for target in push.targets(policy)]
-    with progress.bar(
-        "pushing", sum(each.target.box.count() for each in pushes), " snapshots"
-    ) as advance:
+    owed = sum(each.target.box.count() for each in pushes)
+    with progress.bar("pushing", owed, " snapshots") as advance:
         push.push_all(pushes, advance)
     for each in pushes:
         if each.failure:

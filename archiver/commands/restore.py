@@ -36,10 +36,6 @@ def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, f
     forked = f", under a new id, since {restored.why_forked}" if restored.why_forked else ""
     output.note(f"Restored to {restored.transcript}{forked}. Resume it with:")
     # A context cut at a compaction is as full as it was then, and would be compacted at once.
-    keep_detail = (
-        "DISABLE_AUTO_COMPACT=1 " if compaction or session.newest.manifest.trigger == "auto" else ""
-    )
-    output.say(
-        f"cd {shlex.quote(project)} && "
-        f"{keep_detail}claude --resume {shlex.quote(restored.session_id)}"
-    )
+    is_full = compaction or session.newest.manifest.trigger == "auto"
+    claude = "DISABLE_AUTO_COMPACT=1 claude" if is_full else "claude"
+    output.say(f"cd {shlex.quote(project)} && {claude} --resume {restored.session_id}")

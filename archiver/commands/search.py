@@ -63,7 +63,6 @@ def _describe(hit: "Hit", query: "Query") -> str:
     facts = one_line(" · ".join(filter(None, [hit.project, local_time(hit.date), kind, before])))
     snippet = one_line(hit.snippet)
     for start, end in reversed(query.places(snippet)):
-        snippet = (
-            snippet[:start] + click.style(snippet[start:end], fg="red", bold=True) + snippet[end:]
-        )
+        found = click.style(snippet[start:end], fg="red", bold=True)
+        snippet = snippet[:start] + found + snippet[end:]
     return f"{click.style(hit.ref, fg='cyan')}  {click.style(facts, dim=True)}\n  {snippet}\n"

@@ -84,9 +84,7 @@ def _destination(name: str, url: str | None, box: outbox.Outbox) -> dict[str, An
 
 def _installed_in() -> list[str]:
     found = []
-    for path in dict.fromkeys(
-        [registration.settings_path(), registration.settings_path(os.getcwd())]
-    ):
+    for path in registration.settings_path(), registration.settings_path(os.getcwd()):
         try:
             found += [path] * any(registration.ClientSettings(path).entries(payload.PRE_COMPACT))
         except (ArchiverError, OSError) as error:

@@ -36,14 +36,10 @@ def command(reader: Reader, repair: bool, user: str | None) -> None:
                 output.say(f"Repaired: {repaired}")
             for fault in sorted(verdict.faults):
                 output.warn(fault)
-            advice = "; try --repair" * (not repair)
-            outcome = (
-                count(len(verdict.faults), "fault") + advice if verdict.faults else "all whole"
-            )
-            checked = (
-                f"{count(verdict.snapshots, 'snapshot')}, {count(verdict.segments, 'segment')}"
-            )
-            output.say(f"{archive.name}: {checked}: {outcome}.")
+            faults = count(len(verdict.faults), "fault") + ("" if repair else "; try --repair")
+            checked = count(verdict.snapshots, "snapshot"), count(verdict.segments, "segment")
+            outcome = faults if verdict.faults else "all whole"
+            output.say(f"{archive.name}: {', '.join(checked)}: {outcome}.")
             sound = sound and not verdict.faults
     if not sound:
         raise click.exceptions.Exit(1)

@@ -104,9 +104,8 @@ class Folder(NamedTuple):
         try:
             manifest = manifests.decode(self._get("manifest", key))
             place = keys.name_of(manifest.user), keys.name_of(manifest.session_id)
-            if place != (self.user, self.name) or not key.startswith(
-                keys.manifest_key(manifest.id)
-            ):
+            own_key = keys.manifest_key(manifest.id)
+            if place != (self.user, self.name) or not key.startswith(own_key):
                 raise ValueError("it describes another snapshot")
         except ValueError as error:
             raise self._damaged("manifest", key, f"cannot be used: {error}") from None

@@ -35,21 +35,23 @@ class History:
     def __iter__(self) -> Iterator[Line]:
         unfinished: Line | None = None
         for snapshot_id, data in self._new_lines():
-            if unfinished and not data.startswith(unfinished.data):
-                torn = not rows.parse(unfinished.data)
-                if not torn and (
-                    line := self._unseen(unfinished.data + b"\n", unfinished.snapshot_id)
-                ):
-                    yield line
-            first_in = (
-                unfinished.snapshot_id if unfinished and unfinished.data == data else snapshot_id
-            )
+            first_in = snapshot_id
+            if unfinished and unfinished.data == data:
+                first_in = unfinished.snapshot_id
+            elif unfinished and not data.startswith(unfinished.data):
+                yield from self._finished(unfinished)
             unfinished = None
             if data[-1] != 10 and len(data) < MAX_LINE_SIZE:
                 unfinished = Line(data, [], first_in)  # a later snapshot may have the rest
             elif line := self._unseen(data, snapshot_id):
                 yield line
         if unfinished and (line := self._unseen(unfinished.data, unfinished.snapshot_id)):
+            yield line
+
+    def _finished(self, unfinished: Line) -> Iterator[Line]:
+        """Keep a last line that was never continued, unless it is torn."""
+        data = unfinished.data + b"\n"
+        if rows.parse(data) and (line := self._unseen(data, unfinished.snapshot_id)):
             yield line
 
     def _new_lines(self) -> Iterator[tuple[str, bytes]]:

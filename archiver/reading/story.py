@@ -32,11 +32,10 @@ class Compacted:
 
     @property
     def label(self) -> str:
-        facts = [self.trigger] * bool(self.trigger) + [f"at {self.tokens or 0:,} tokens"] * bool(
-            self.tokens
-        )
+        facts = [self.trigger, self.tokens and f"at {self.tokens:,} tokens"]
+        known = ", ".join(str(fact) for fact in facts if fact)
         name = f"Compaction {self.number}" if self.number else "Compaction"
-        return f"{name} ({', '.join(map(str, facts))})" if facts else name
+        return f"{name} ({known})" if known else name
 
 
 @dataclass

@@ -45,14 +45,10 @@ class Tally(msgspec.Struct, array_like=True):
 def tallies(reader: Reader, filters: Filters) -> list[tuple[Snapshot, Tally]]:
     logs = reader.each(lambda archive: listing.whole_log(archive, filters.user_name))
     reader.require_an_answer(any(logs))
-    groups = (
-        [list(listing.completed(group)) for group in listing.by_session(logs)]
-        if filters
-        else listing.by_session(logs)
-    )
-    groups = [
-        group for group in groups if any(filters.match(item.entry.snapshot) for item in group)
-    ]
+    groups = listing.by_session(logs)
+    if filters:
+        groups = [list(listing.completed(group)) for group in groups]
+        groups = [group for group in groups if any(filters.match(i.entry.snapshot) for i in group)]
     cache = home.load(*CACHE)
     names = [
         keys.short_hash(*sorted((i.archive.name, i.entry.key) for i in group), length=32)

@@ -57,13 +57,8 @@ def environment_url() -> str | None:
 
 
 def must_wait() -> bool:
-    return os.environ.get("ARCHIVER_WAIT", "").strip().lower() not in (
-        "",
-        "0",
-        "false",
-        "no",
-        "off",
-    )
+    value = os.environ.get("ARCHIVER_WAIT", "").strip().lower()
+    return value not in ("", "0", "false", "no", "off")
 
 
 def environment_user() -> str | None:

@@ -90,10 +90,10 @@ def remove(archive: Archive, sessions: list[Doomed], *, deleting: bool) -> int:
                 held.enter_context(box.lock())
             work = partial(_remove_there, boxes=boxes, deleting=deleting)
         gone = set()
-        for doomed, removed in zip(
-            sessions, in_order(work, sessions, NETWORK_WORKERS), strict=True
-        ):
-            gone |= {(doomed.folder.user, doomed.folder.name)} if removed else set()
+        outcomes = in_order(work, sessions, NETWORK_WORKERS)
+        for doomed, removed in zip(sessions, outcomes, strict=True):
+            if removed:
+                gone.add((doomed.folder.user, doomed.folder.name))
             advance(1)
     finding.forget(archive, gone)
     return len(gone)

@@ -40,9 +40,8 @@ def _obstacle(session: Session, folder: str) -> str | None:
         return "the client has this id in another project"
     if heads.Head(session.name).away == "deleted":
         return "the session was deleted from this machine's store"
-    if not all(
-        _only_extends(path, blocks) for path, blocks in own.files() if os.path.lexists(path)
-    ):
+    existing = ((path, blocks) for path, blocks in own.files() if os.path.lexists(path))
+    if not all(_only_extends(path, blocks) for path, blocks in existing):
         return "the session here has work that this snapshot lacks"
     return None
 

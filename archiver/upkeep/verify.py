@@ -13,7 +13,7 @@ from archiver.settings import config
 from archiver.settings.policy import Policy
 from archiver.state import heads
 from archiver.system import progress
-from archiver.system.threads import CPU_WORKERS, in_order
+from archiver.system.threads import BYTES_IN_FLIGHT, CPU_WORKERS, in_order
 from archiver.writing import files, upload
 
 
@@ -35,23 +35,26 @@ class Verification:
         archive = self._archive
         with progress.bar(f"verifying {archive.name}", None) as self._advance:
             for name in [keys.name_of(user)] if user else archive.users():
-                # A push writes the log last, so what is in it by now has a manifest.
-                entries = {(entry.session, entry.id): entry for entry in archive.log_entries(name)}
-                sessions = archive.sessions(name)
-                sizes = {session: entry.snapshot.size for (session, _), entry in entries.items()}
-                check = partial(self._check_session, entries=entries)
-                for snapshots, segments in in_order(
-                    check,
-                    sessions.items(),
-                    CPU_WORKERS,
-                    lambda item: 2 * sizes.get(item[0].name, 1 << 30),  # noqa: B023
-                ):
-                    self._verdict.snapshots += snapshots
-                    self._verdict.segments += segments
-                for entry in entries.values():
-                    if self._report(f"log entry {entry.key} in {archive.name} has no manifest"):
-                        archive.storage.delete(entry.key)
+                self._check_user(name)
         return self._verdict
+
+    def _check_user(self, user: str) -> None:
+        archive = self._archive
+        # A push writes the log last, so what is in it by now has a manifest.
+        entries = {(entry.session, entry.id): entry for entry in archive.log_entries(user)}
+        sizes = {session: entry.snapshot.size for (session, _), entry in entries.items()}
+        counts = in_order(
+            partial(self._check_session, entries=entries),
+            archive.sessions(user).items(),
+            CPU_WORKERS,
+            lambda session: 2 * sizes.get(session[0].name, BYTES_IN_FLIGHT),
+        )
+        for snapshots, segments in counts:
+            self._verdict.snapshots += snapshots
+            self._verdict.segments += segments
+        for entry in entries.values():
+            if self._report(f"log entry {entry.key} in {archive.name} has no manifest"):
+                archive.storage.delete(entry.key)
 
     def _check_session(
         self, session: tuple[Folder, Contents], entries: dict[tuple[str, str], log.Entry]
@@ -67,17 +70,10 @@ class Verification:
                 continue
             fresh = {s.key: s for s in manifest.segments if s.key not in checked}
             checked.update(fresh)
-            list(
-                in_order(
-                    partial(self._check_segment, folder, manifest),
-                    fresh.values(),
-                    CPU_WORKERS,
-                    lambda s: 2 * s.size,
-                )
-            )
-            if not entry and self._report(
-                f"{manifest.snapshot.ref} in {self._archive.name} has no log entry"
-            ):
+            check = partial(self._check_segment, folder, manifest)
+            list(in_order(check, fresh.values(), CPU_WORKERS, lambda segment: 2 * segment.size))
+            where = f"{manifest.snapshot.ref} in {self._archive.name}"
+            if not entry and self._report(f"{where} has no log entry"):
                 self._archive.put_log_entry(manifest.snapshot, encrypted=key.endswith(".age"))
         return len(contents.manifests), len(checked)
 
@@ -113,19 +109,13 @@ class Verification:
         if not number and head.transcript_path:
             try:
                 with files.opened(head.transcript_path) as (span, _):
-                    yield (
-                        span.after(sum(s.size for s in file.segments[:index]))
-                        .first(segment.size)
-                        .read()
-                    )
+                    start = sum(earlier.size for earlier in file.segments[:index])
+                    yield span.after(start).first(segment.size).read()
             except (ArchiverError, OSError):
                 pass  # the client has removed it
+        users = {folder.user, keys.name_of(head.user or folder.user), keys.name_of(Policy().user)}
         for archive in self._others:
-            for user in {
-                folder.user,
-                keys.name_of(head.user or folder.user),
-                keys.name_of(Policy().user),
-            }:
+            for user in users:
                 try:
                     other = archive.session(user, folder.name)
                     twin = other.read_manifest(other.manifests()[manifest.id]).files[number]

@@ -27,8 +27,5 @@ def for_session_start(policy: Policy) -> str | None:
         if problem.message and (problem.urgent or lasting) and (owed := box.count()):
             messages.append(f"{owed} not uploaded yet: {problem.message}")
     shown = [one_line(message, 600) for message in messages if message][:_MOST_SHOWN]
-    return (
-        "\n".join(f"archiver: {message}" for message in shown) + "\nSee `archiver status`."
-        if shown
-        else None
-    )
+    lines = [f"archiver: {message}" for message in shown]
+    return "\n".join([*lines, "See `archiver status`."]) if lines else None

@@ -119,10 +119,8 @@ class Saver:
             s for s in group if not (s.path == head.transcript_path and self._is_unchanged(s, head))
         ]
         self.outcome.unchanged += len(group) - len(changed)
-        if changed and any(
-            self._policy.excludes(p)
-            for p in (head.project, *(paths.project_of(s.path) for s in changed))
-        ):
+        projects = [head.project, *(paths.project_of(source.path) for source in changed)]
+        if changed and any(map(self._policy.excludes, projects)):
             self.outcome.excluded += 1
             return []
         return changed
@@ -159,9 +157,9 @@ class Saver:
         project = head.project or paths.project_of(source.path)
         changed = stamp[1] if source.undated else source.time
         is_copy = not source.undated or self._is_copy(source.path, stamp[1], head)
-        extra, url = (
-            (policy.extra_id(), policy.extra_url()) if self._with_extra_url else (None, None)
-        )
+        url = policy.extra_url() if self._with_extra_url else None
+        extra = url and policy.extra_id()
+        name = paths.file_stem(source.session_id, head.session) + ".jsonl"
         # No head remembers a copy, so its id must come out the same however often it is saved.
         nonce = keys.short_hash(head.session, changed, stamp[0]) if is_copy else os.urandom(4).hex()
         return Header(
@@ -172,11 +170,7 @@ class Saver:
             time=min(max(changed, 0), time.time_ns()),
             nonce=nonce,
             event=seal.SAVE,
-            parts=[
-                Part(
-                    paths.file_stem(source.session_id, head.session) + ".jsonl", [], stamp[0], stamp
-                )
-            ],
+            parts=[Part(name, [], stamp[0], stamp)],
             began=began,
             ended=ended,
             destinations=policy.owed_to(project, changed) + ([extra] if extra else []),

@@ -159,9 +159,8 @@ class _Sealing:
     def _is_worth_a_repeat(self) -> bool:
         """A compaction is an event in itself, and so is the moment that a dated copy records."""
         header = self.header
-        is_dated = (
-            header.is_copy and os.path.basename(header.transcript_path) != header.parts[0].path
-        )
+        is_renamed = os.path.basename(header.transcript_path) != header.parts[0].path
+        is_dated = header.is_copy and is_renamed
         return header.event == PRE_COMPACT or is_dated or self.head.away in ("pruned", "deleted")
 
     def _sidecars(
@@ -206,15 +205,14 @@ class _Sealing:
                 home.log(str(error))
         window = notes.window(head.session, context.model, subagent=subagent)
         source = "transcript" if context.tokens is not None else None
+        project = head.project and well_formed(head.project)
         return Manifest(
             id=snapshot_id,
             created=keys.timestamp(keys.snapshot_id(header.time, "")),
             user=head.user or "",
             session_id=well_formed(header.session_id),
-            project=head.project and well_formed(head.project),
-            cwd=header.cwd
-            or (previous and previous.cwd)
-            or (head.project and well_formed(head.project)),
+            project=project,
+            cwd=header.cwd or (previous and previous.cwd) or project,
             transcript_path=well_formed(header.transcript_path),
             title=self._title(previous),
             event=header.event,
@@ -260,6 +258,5 @@ class _Sealing:
 
 
 def _same(old: list[File], new: list[File]) -> bool:
-    return [(file.path, file.digests) for file in old] == [
-        (file.path, file.digests) for file in new
-    ]
+    before, after = ([(file.path, file.digests) for file in each] for each in (old, new))
+    return before == after

@@ -114,19 +114,15 @@ class Database:
                 )
                 own = "SELECT id FROM passages WHERE session = ?"
                 self.sql.execute(f"DELETE FROM texts WHERE id IN ({own})", [session])
-                for table, column in (
-                    ("passages", "session"),
-                    ("seen", "session"),
-                    ("sessions", "id"),
-                ):
-                    self.sql.execute(f"DELETE FROM {table} WHERE {column} = ?", [session])
+                self.sql.execute("DELETE FROM passages WHERE session = ?", [session])
+                self.sql.execute("DELETE FROM seen WHERE session = ?", [session])
+                self.sql.execute("DELETE FROM sessions WHERE id = ?", [session])
             if scrub:
                 self.sql.execute("INSERT INTO words (words) VALUES ('optimize')")
         if scrub:  # merging has also left old copies of words in pages that are now free
             self.sql.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _indexed(self, session: int) -> Iterator[tuple[int, str]]:
-        for (passage,) in self.sql.execute(
-            "SELECT id FROM passages WHERE session = ?", [session]
-        ).fetchall():
+        own = self.sql.execute("SELECT id FROM passages WHERE session = ?", [session])
+        for (passage,) in own.fetchall():
             yield passage, words.spaced(self.text(passage))

@@ -26,6 +26,8 @@ from archiver.system import posix
 RANKED_AT_ONCE = 2000
 """A word in more passages than this is ranked among the newest of them first."""
 MAX_WORDS = 200
+_COARSEST_FILE_TIME_NS = 2 * 10**9
+_DISK_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR")
 _WEIGHTS = {Kind.PROMPT.value: 2.0, Kind.REPLY.value: 1.5}
 
 
@@ -66,12 +68,9 @@ def search(
             try:
                 return one.run(query, limit)
             except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorname", "").startswith(
-                    ("SQLITE_FULL", "SQLITE_IOERR")
-                ):
-                    raise ArchiverError(
-                        f"cannot write the index in {home.path('cache')}: {error}"
-                    ) from None
+                if getattr(error, "sqlite_errorname", "").startswith(_DISK_FAULTS):
+                    folder = home.path("cache")
+                    raise ArchiverError(f"cannot write the index in {folder}: {error}") from None
                 database.discard(archive.name)
                 return one.run(query, limit)
 
@@ -166,9 +165,9 @@ class _Search:
         for tier, expression in enumerate(query.expressions() or [""]):
             for window, ranked in enumerate(self._windows(expression, join)):
                 for score, passage in ranked:
-                    if passage.id in given or not query.accepts(
-                        text := self._index.text(passage.id)
-                    ):
+                    if passage.id in given:
+                        continue
+                    if not query.accepts(text := self._index.text(passage.id)):
                         continue
                     hit = self._hit(passage, query.snippet(text))
                     if (hit.ref, hit.snippet) not in given:
@@ -229,7 +228,5 @@ def _log_stamp() -> str | None:
     times = {
         log + day: os.stat(log + day).st_ctime_ns for log in logs for day in posix.names_in(log)
     }
-    is_settled = (
-        time.time_ns() - max(times.values(), default=0) > 2 * 10**9
-    )  # file times are coarse
+    is_settled = time.time_ns() - max(times.values(), default=0) > _COARSEST_FILE_TIME_NS
     return keys.short_hash(times, length=32) if is_settled else None

@@ -66,11 +66,9 @@ class Indexer:
         def load(key: tuple[str, str]) -> Session | Damaged | KeyNeeded:
             try:
                 session = Session.of([folder_of(*key)], self._warn).through(wanted[key][-1])
-                return (
-                    session
-                    if session.copies and session.versions
-                    else Damaged(f"{key[1]} has no manifest")
-                )
+                if not (session.copies and session.versions):
+                    raise Damaged(f"{key[1]} has no manifest")
+                return session
             except (Damaged, KeyNeeded) as error:
                 return error
 
@@ -124,26 +122,7 @@ class Indexer:
                 self._add_tool_result(number, session, path, after)
                 continue
             story = History(session, path, after, seen.get(path or "", b""))
-            for line in story:
-                for row in line.rows:
-                    if not path and history.is_compaction(row):
-                        compactions.append(row.timestamp)
-                    position = None if path else len(compactions)
-                    for entry in conversation.entries(row):
-                        text = (
-                            f"{entry.tool} {entry.text}"
-                            if entry.tool and not entry.continued
-                            else entry.text
-                        )
-                        self._add(
-                            number,
-                            line.snapshot_id,
-                            entry.kind,
-                            row.timestamp,
-                            position,
-                            path,
-                            text,
-                        )
+            self._add_rows(number, story, path, compactions)
             if len(marks := bytes(story.seen)) > len(seen.get(path or "", b"")):
                 self._later("REPLACE INTO seen VALUES (?, ?, ?)", number, path or "", marks)
 
@@ -154,6 +133,19 @@ class Indexer:
             "= (?, ?, ?, ?, ?) WHERE id = ?",
             *(" ".join(ids), *facts, number),
         )
+
+    def _add_rows(
+        self, number: int, story: History, path: str | None, compactions: list[str | None]
+    ) -> None:
+        """Index a transcript's or a subagent's rows, and add the times of its compactions."""
+        for snapshot, row in ((line.snapshot_id, row) for line in story for row in line.rows):
+            if not path and history.is_compaction(row):
+                compactions.append(row.timestamp)
+            position = None if path else len(compactions)
+            for entry in conversation.entries(row):
+                tool = f"{entry.tool} " if entry.tool and not entry.continued else ""
+                text = tool + entry.text
+                self._add(number, snapshot, entry.kind, row.timestamp, position, path, text)
 
     def _add_tool_result(self, number: int, session: Session, path: str, after: str) -> None:
         """Index a result that was too large for its row, as far as its segments are new."""

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import fsspec
 import archiver
 
 _PARTIAL = ".partial-"
+_REFUSAL = "auth|forbidden|permission|host key|known_hosts|login|notfound|error_perm"
 _OBJECT_STORES = {"abfs", "az", "oci", "oss", "lakefs", "tos"}
 
 
@@ -126,19 +128,7 @@ class FsspecStorage(archiver.Storage):
 def _translate(error: Exception) -> archiver.StorageError:
     status = getattr(error, "status_code", None) or getattr(error, "status", None)
     words = f"{type(error).__name__} {error}".lower()
-    refused = any(
-        sign in words
-        for sign in (
-            "auth",
-            "forbidden",
-            "permission",
-            "host key",
-            "known_hosts",
-            "login",
-            "notfound",
-            "error_perm",
-        )
-    )
+    refused = re.search(_REFUSAL, words)
     if refused or status in (401, 403) or isinstance(error, TypeError | ValueError):
         return archiver.AccessDenied(
             f"{type(error).__name__}: {error}; check the URL and its credentials"

@@ -79,9 +79,8 @@ class GcsStorage(archiver.Storage):
         return self.list_after(prefix, "")
 
     def list_after(self, prefix: str, start: str) -> Iterator[str]:
-        for page in self._pages(
-            prefix, **({"startOffset": self._root + start} if start > prefix else {})
-        ):
+        after = {"startOffset": self._root + start} if start > prefix else {}
+        for page in self._pages(prefix, **after):
             keys = (item["name"].removeprefix(self._root) for item in page.get("items") or ())
             yield from (key for key in keys if key > start)
 

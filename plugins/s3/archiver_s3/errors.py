@@ -27,6 +27,13 @@ _LOGIN_NEEDED = (
     exceptions.TokenRetrievalError,
     exceptions.CredentialRetrievalError,
 )
+_BAD_OPTION = (
+    exceptions.ProfileNotFound,
+    exceptions.ConfigParseError,
+    exceptions.ParamValidationError,
+    TypeError,
+    ValueError,
+)
 
 
 def translate(
@@ -41,14 +48,7 @@ def translate(
         return archiver.AccessDenied(
             f"the AWS credentials have expired or cannot be had; run {login}"
         )
-    if isinstance(
-        error,
-        exceptions.ProfileNotFound
-        | exceptions.ConfigParseError
-        | exceptions.ParamValidationError
-        | TypeError
-        | ValueError,
-    ):
+    if isinstance(error, _BAD_OPTION):
         return archiver.AccessDenied(f"{error}; check the destination's options")
     if not isinstance(error, exceptions.ClientError):
         return archiver.StorageError(str(error) or type(error).__name__)
@@ -72,9 +72,5 @@ def translate(
     )
     if status >= 500 or status in (408, 429) or code in _PASSING:
         return archiver.StorageError(answer)
-    advice = (
-        "; check this identity's policy, and `user` in the settings"
-        if code == "AccessDenied"
-        else ""
-    )
-    return archiver.AccessDenied(answer.rstrip(".") + advice)
+    advice = "; check this identity's policy, and `user` in the settings"
+    return archiver.AccessDenied(answer.rstrip(".") + (advice if code == "AccessDenied" else ""))

@@ -117,9 +117,8 @@ class S3Storage(archiver.Storage):
         return self.list_after(prefix, "")
 
     def list_after(self, prefix: str, start: str) -> Iterator[str]:
-        for page in self._pages(
-            prefix, **({"StartAfter": self._root + start} if start > prefix else {})
-        ):
+        after = {"StartAfter": self._root + start} if start > prefix else {}
+        for page in self._pages(prefix, **after):
             yield from (item["Key"].removeprefix(self._root) for item in page.get("Contents", ()))
 
     def folders(self, prefix: str) -> Iterator[str]:
