@@ -32,7 +32,7 @@ scope_option = click.option(
 )
 @options.plugin_options
 def command(url: str | None, scope: str, trigger: str | None, options: Any) -> None:
-    """Register the hook with Claude Code, and save existing sessions.
+    """Register Claude Code's hook, and save existing sessions.
 
     With a URL, sessions also go there from now on. Older ones stay on this machine.
     """

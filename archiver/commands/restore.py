@@ -18,7 +18,7 @@ from archiver.reading.reader import Reader
 @click.option("--fork", is_flag=True, help="Give it a new session id.")
 @options.with_reader()
 def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, fork: bool) -> None:
-    """Put a session back for `claude --resume`, and print that command.
+    """Put a session back, and print the command that resumes it.
 
     It goes to its own project if that is on this machine, and else to this folder. Nothing newer
     is overwritten: the session then gets a new id.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command("save", cls=output.Command)
 @click.argument("paths", nargs=-1, type=click.Path())
 def command(paths: tuple[str, ...]) -> None:
-    """Save transcripts: those in PATHS, or else all on this machine.
+    """Save the transcripts in PATHS, or all on this machine.
 
     A file named SESSION-MILLISECONDS.jsonl is taken as that session at that time.
     """
