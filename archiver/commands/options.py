@@ -31,7 +31,7 @@ def _seconds(text: str) -> float | None:
 
 def duration(text: str) -> float:
     if (seconds := _seconds(text)) is None:
-        raise ValueError(f"{text!r} is not a duration such as 12h, 90d or 2w")
+        raise click.BadParameter(f"{text!r} is not a duration such as 12h, 90d or 2w")
     return seconds
 
 
@@ -55,7 +55,7 @@ def _moment(text: str, into_day: timedelta) -> datetime:
             return (datetime(day.year, day.month, day.day) + into_day).astimezone()
         return datetime.fromisoformat(word.upper()).astimezone()
     except (ValueError, OverflowError):
-        raise ValueError(
+        raise click.BadParameter(
             f"{text!r} is not a time such as 2027-01-04, 2027-01-04T09:30, 7d or tuesday"
         ) from None
 
@@ -66,7 +66,7 @@ def setting(text: str) -> tuple[str, Any]:
 
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
-        raise ValueError("give it as NAME=VALUE")
+        raise click.BadParameter("give it as NAME=VALUE")
     is_typed = re.fullmatch(r'true|false|[1-9][0-9]{0,4}|0|\{.*\}|\[.*\]|".*"', value)
     return name.strip(), tomllib.loads(f"value = {value}")["value"] if is_typed else value
 

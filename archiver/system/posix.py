@@ -165,7 +165,11 @@ def spawn_detached(command: Sequence[str], inherit: Iterable[int] = ()) -> None:
 
     `subprocess` is too slow to import, and `posix_spawn` lacks setsid in portable Python builds.
     """
+    started, starting = os.pipe()  # exec closes it
     if os.fork():
+        os.close(starting)
+        os.read(started, 1)  # until then, a signal to this process's group would reach the child
+        os.close(started)
         return
     try:
         os.setsid()

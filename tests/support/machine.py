@@ -116,12 +116,22 @@ class Machine:
         return found
 
     def settle(self, seconds=90):
-        eventually(lambda: not self.workers(), seconds)
+        eventually(lambda: not (python_is_starting() or self.workers()), seconds)
 
     def kill_workers(self):
         for worker in self.workers():
             with suppress(psutil.Error):
                 worker.kill()
+
+
+def python_is_starting():
+    """In the middle of exec a process has no arguments, and may be about to become a worker."""
+    return any(
+        process.info["name"].startswith(("python", "archiver"))
+        and process.info["cmdline"] == []
+        and process.info["status"] != psutil.STATUS_ZOMBIE
+        for process in psutil.process_iter(["name", "cmdline", "status"])
+    )
 
 
 def manifests_in(root):
