@@ -59,7 +59,7 @@ def group() -> None:
 def main() -> None:
     if "_ARCHIVER_COMPLETE" in os.environ:
         group.main(prog_name="archiver")
-    gc.set_threshold(50_000)  # the default spends a tenth of a long job finding no cycles
+    gc.set_threshold(50_000)  # imports and rows make many objects, and few cycles
     progress.visible = sys.stderr.isatty()
     try:
         code = _run()

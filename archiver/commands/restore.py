@@ -38,4 +38,4 @@ def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, f
     # A context cut at a compaction is as full as it was then, and would be compacted at once.
     is_full = compaction or session.newest.manifest.trigger == "auto"
     claude = "DISABLE_AUTO_COMPACT=1 claude" if is_full else "claude"
-    output.say(f"cd {shlex.quote(project)} && {claude} --resume {restored.session_id}")
+    output.say(f"cd {shlex.quote(project)} && {claude} --resume {shlex.quote(restored.session_id)}")

@@ -163,7 +163,7 @@ def python_command(module: str) -> list[str]:
 def spawn_detached(command: Sequence[str], inherit: Iterable[int] = ()) -> None:
     """Start a process that outlives this one and holds none of its standard streams.
 
-    `subprocess` is too slow to import, and `posix_spawn` lacks setsid in portable Python builds.
+    `subprocess` is too slow to import, and `posix_spawn` lacks setsid in some builds of Python.
     """
     started, starting = os.pipe()  # exec closes it
     if os.fork():
