@@ -7,7 +7,7 @@ import sys
 def main() -> None:
     # The hook bypasses the command-line library, which is slow to load and exits 2 on a bad flag.
     if next((word for word in sys.argv[1:] if not word.startswith("-")), None) == "hook":
-        from archiver.writing import hook
+        from archiver.capture import hook
 
         os._exit(hook.main(sys.argv[1:]))  # the client is waiting: skip the interpreter's clean-up
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import msgspec
 
+from archiver.capture import spool
 from archiver.errors import ArchiverError
 from archiver.format.archive import LOCAL, Archive
 from archiver.plugin_host.guard import open_destination
 from archiver.reading.reader import Reader
 from archiver.settings import config
 from archiver.settings.policy import URL_VARIABLE, Policy, normal_url
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 from archiver.state import store
 from archiver.system.text import without_credentials
-from archiver.writing import spool
 
 Warn = Callable[[str], object]
 
@@ -47,13 +47,13 @@ def open_archive(
 def seal_waiting(warn: Warn) -> None:
     """Bring what hooks have saved into the store, so that it can be seen."""
     if spool.waiting():
-        from archiver.writing import seal
+        from archiver.capture import seal
 
         if failure := seal.seal_waiting():
             warn(failure)
 
 
-def _destinations(source: str | None, warn: Warn) -> dict[str, Destination]:
+def _destinations(source: str | None, warn: Warn) -> dict[str, DestinationSettings]:
     if source == LOCAL:
         return {}
     policy = Policy()
@@ -64,7 +64,7 @@ def _destinations(source: str | None, warn: Warn) -> dict[str, Destination]:
         warn(policy.error)
     known = {} if policy.error else config.destinations(policy)
     if url := policy.extra_url():
-        known[URL_VARIABLE] = Destination(url=url)
+        known[URL_VARIABLE] = DestinationSettings(url=url)
     if source is None:
         return {
             name: destination for name, destination in known.items() if not destination.write_only
@@ -76,4 +76,8 @@ def _destinations(source: str | None, warn: Warn) -> dict[str, Destination]:
         raise ArchiverError(f"no destination is named {source!r}; give a URL, or one of: {names}")
     url = normal_url(source)
     same = [name for name, destination in known.items() if destination.url == url]
-    return {same[0]: known[same[0]]} if same else {without_credentials(url): Destination(url=url)}
+    return (
+        {same[0]: known[same[0]]}
+        if same
+        else {without_credentials(url): DestinationSettings(url=url)}
+    )

@@ -139,7 +139,7 @@ def test_every_command_and_option_is_documented():
     ("page", "names"),
     [
         ("settings.md", schema.Settings.__struct_fields__),
-        ("settings.md", schema.Destination.__struct_fields__),
+        ("settings.md", schema.DestinationSettings.__struct_fields__),
         ("settings.md", schema.Rule.__struct_fields__),
         ("format.md", Manifest.__struct_fields__),
         ("plugins.md", archiver.__all__),

@@ -281,7 +281,7 @@ def test_a_home_that_cannot_be_made_is_exit_1(machine, session):
 
 def test_it_imports_nothing_heavy(machine, session, bucket):
     listing = (
-        "import sys, os; from archiver.writing import hook; hook.main([]); print(*sys.modules)"
+        "import sys, os; from archiver.capture import hook; hook.main([]); print(*sys.modules)"
     )
     machine.program = [sys.executable, "-c", listing]
 

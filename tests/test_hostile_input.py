@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archiver
+from archiver.capture import seal, spool
 from archiver.claude import conversation, figures, rows
 from archiver.claude.payload import FIGURES
 from archiver.format import keys, log, manifest
 from archiver.format.manifest import File, Manifest
-from archiver.writing import seal, spool
 from tests.support.inside import run_hook
 from tests.support.machine import files_in
 

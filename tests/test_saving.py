@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archiver
+from archiver.capture import seal, spool
+from archiver.capture.save import Saver
 from archiver.format import cutting
 from archiver.settings.policy import Policy
-from archiver.writing import seal, spool
-from archiver.writing.save import Saver
 from tests.support.inside import run_hook
 from tests.support.machine import backdate, files_in
 

@@ -4,10 +4,10 @@ from itertools import count
 
 import pytest
 
+from archiver.capture import seal
 from archiver.format import keys
 from archiver.system import posix
 from archiver.upkeep import removal
-from archiver.writing import seal
 from tests.support import simulation
 from tests.support.simulation import compacts, pushes, simulate, world_of
 

@@ -9,9 +9,9 @@ from archiver.commands import options, output
 from archiver.errors import ArchiverError
 from archiver.settings import config
 from archiver.settings.policy import URL_VARIABLE, normal_url
-from archiver.settings.schema import Destination
-from archiver.state import outbox
+from archiver.settings.schema import DestinationSettings
 from archiver.system.text import count, without_credentials
+from archiver.transfer import queues
 
 
 @click.group("destination", cls=output.Group)
@@ -46,7 +46,7 @@ def add(
 
     Adding it again tries it again, and changes only what you give.
     """
-    destination = config.destinations(config.valid_policy()).get(name) or Destination(
+    destination = config.destinations(config.valid_policy()).get(name) or DestinationSettings(
         url=normal_url(url)
     )
     if destination.url != normal_url(url):
@@ -60,8 +60,8 @@ def add(
     connect(name, destination)
 
 
-def connect(name: str, destination: Destination) -> None:
-    from archiver.upkeep import connecting
+def connect(name: str, destination: DestinationSettings) -> None:
+    from archiver.transfer import connecting
 
     connecting.connect(name, destination, output.warn)
     where = f"{without_credentials(destination.url)} (destination {name!r})"
@@ -82,10 +82,10 @@ def remove(name: str) -> None:
 
     known = config.destinations(config.valid_policy())
     if name in known:
-        boxes = [outbox.Outbox(known[name].id(name))]
+        boxes = [queues.Queue(known[name].id(name))]
         config.remove_destination(name)
     else:  # as `status` names them: ARCHIVER_URL's, or one that was edited out of the settings
-        boxes = [box for box in outbox.every() if name in (box.id, box.address() and URL_VARIABLE)]
+        boxes = [box for box in queues.every() if name in (box.id, box.address() and URL_VARIABLE)]
     if not boxes:
         raise ArchiverError(
             f"no destination is named {name!r}; there is: {', '.join(known) or 'none'}"
@@ -118,7 +118,7 @@ def list_() -> None:
         output.note("There are no destinations, so snapshots stay on this machine.")
 
 
-def _traits(destination: Destination) -> str:
+def _traits(destination: DestinationSettings) -> str:
     traits = {
         "masked": destination.mask_secrets,
         "encrypted": destination.recipients,

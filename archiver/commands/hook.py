@@ -2,6 +2,6 @@
 
 import click
 
-from archiver.writing.hook import HELP
+from archiver.capture.hook import HELP
 
 command = click.Command("hook", help=HELP)

@@ -14,7 +14,7 @@ from archiver.format import keys
 from archiver.format.archive import LOCAL
 from archiver.settings import config
 from archiver.settings.policy import normal_url
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 
 scope_option = click.option(
     "--scope",
@@ -36,7 +36,7 @@ def command(url: str | None, scope: str, trigger: str | None, options: Any) -> N
 
     With a URL, sessions also go there from now on. Older ones stay on this machine.
     """
-    from archiver.writing.save import Saver
+    from archiver.capture.save import Saver
 
     project = os.getcwd() if scope == "project" else None
     settings = registration.ClientSettings(registration.settings_path(project))
@@ -46,7 +46,9 @@ def command(url: str | None, scope: str, trigger: str | None, options: Any) -> N
         name = next((name for name in known if known[name].url == url), None) or _new_name(
             url, known
         )
-        destination = known.get(name) or Destination(url=url, projects=[] if project else None)
+        destination = known.get(name) or DestinationSettings(
+            url=url, projects=[] if project else None
+        )
         if project and destination.projects is not None and project not in destination.projects:
             destination.projects.append(project)
         destination.options |= dict(options)
@@ -56,7 +58,7 @@ def command(url: str | None, scope: str, trigger: str | None, options: Any) -> N
     save_command.report(Saver(config.valid_policy()).sweep())
 
 
-def _new_name(url: str, known: dict[str, Destination]) -> str:
+def _new_name(url: str, known: dict[str, DestinationSettings]) -> str:
     parts = urlsplit(url)
     name = keys.slug(parts.hostname or os.path.basename(parts.path)) or parts.scheme
     return f"{name}-{keys.short_hash(url, length=4)}" if name in known or name == LOCAL else name

@@ -8,7 +8,7 @@ import click
 from archiver.commands import options, output
 from archiver.plugin_host.guard import GuardedStorage
 from archiver.settings.policy import normal_url
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 from archiver.state import problems
 from archiver.system.text import one_line, without_credentials
 
@@ -94,7 +94,7 @@ def check(url: str, options: Any) -> None:
     from archiver.plugin_host import conformance
 
     guarded = GuardedStorage(
-        without_credentials(url), Destination(url=normal_url(url), options=dict(options))
+        without_credentials(url), DestinationSettings(url=normal_url(url), options=dict(options))
     )
     plugin, storage = guarded.open()
     failed = 0

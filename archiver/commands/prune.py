@@ -13,7 +13,7 @@ from archiver.reading.reader import Reader
 from archiver.system.text import count
 
 if TYPE_CHECKING:
-    from archiver.upkeep.removal import Doomed
+    from archiver.upkeep.removal import Removal
 
 
 @click.command("prune", cls=output.Command)
@@ -40,11 +40,11 @@ def command(reader: Reader, older_than: float, user: str | None, yes: bool) -> N
         output.say("There is nothing to prune.")
 
 
-def remove(archive: Archive, sessions: "list[Doomed]", *, yes: bool, deleting: bool) -> None:
+def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: bool) -> None:
     """Show what would go, ask, and remove it."""
     from archiver.upkeep import removal
 
-    def copies(doomed: "Doomed") -> str:
+    def copies(doomed: "Removal") -> str:
         return "uploaded" if removal.has_safe_copy(doomed) else "the only copy"
 
     rows = [

@@ -23,7 +23,7 @@ def command(everything: bool) -> None:
 
     Exits 0 when nothing is owed.
     """
-    from archiver.writing import push
+    from archiver.transfer import push
 
     policy = config.valid_policy()
     for target in push.history_targets(policy) if everything else ():
@@ -32,7 +32,7 @@ def command(everything: bool) -> None:
 
 
 def push_owed(policy: Policy) -> None:
-    from archiver.writing import push
+    from archiver.transfer import push
 
     pushes = [push.Push(target, policy, trust_environment=True) for target in push.targets(policy)]
     owed = sum(each.target.box.count() for each in pushes)

@@ -4,15 +4,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from archiver.capture import spool
 from archiver.commands import output
 from archiver.settings import config
 from archiver.settings.policy import must_wait
-from archiver.state import outbox, problems
+from archiver.state import problems
 from archiver.system.text import count
-from archiver.writing import spool
+from archiver.transfer import queues
 
 if TYPE_CHECKING:
-    from archiver.writing.save import Outcome
+    from archiver.capture.save import Outcome
 
 
 @click.command("save", cls=output.Command)
@@ -22,7 +23,7 @@ def command(paths: tuple[str, ...]) -> None:
 
     A file named SESSION-MILLISECONDS.jsonl is taken as that session at that time.
     """
-    from archiver.writing.save import Saver
+    from archiver.capture.save import Saver
 
     policy = config.valid_policy()
     saver = Saver(policy, with_extra_url=True)
@@ -33,7 +34,7 @@ def command(paths: tuple[str, ...]) -> None:
         from archiver.commands import push
 
         push.push_owed(policy)
-    elif any(box.owed() for box in outbox.every()):
+    elif any(box.owed() for box in queues.every()):
         spool.start_worker(f"--own={policy.extra_id()}")
     report(outcome)
 

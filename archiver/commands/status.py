@@ -5,15 +5,16 @@ from typing import Any
 
 import click
 
+from archiver.capture import spool
 from archiver.claude import payload, registration
 from archiver.commands import options, output
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.reading.pages.labels import local_time
 from archiver.settings.policy import Policy
-from archiver.state import home, outbox, problems, store
+from archiver.state import home, problems, store
 from archiver.system.text import count, one_line, without_credentials
-from archiver.writing import spool
+from archiver.transfer import queues
 
 
 @click.command("status", cls=output.Command)
@@ -34,7 +35,7 @@ def command(as_json: bool) -> None:
 
 def _gather() -> dict[str, Any]:
     from archiver.plugin_host import registry
-    from archiver.writing import push
+    from archiver.transfer import push
 
     policy, archive = Policy(), store.open_store()
     targets = [] if policy.error else push.targets(policy)
@@ -44,7 +45,7 @@ def _gather() -> dict[str, Any]:
     known = {target.box.id for target in targets}
     destinations += [
         _destination(box.id, None, box)
-        for box in outbox.every()
+        for box in queues.every()
         if box.id not in known and box.owed()
     ]
     entries = [entry for user in archive.users() for entry in archive.log_entries(user)]
@@ -69,7 +70,7 @@ def _gather() -> dict[str, Any]:
     }
 
 
-def _destination(name: str, url: str | None, box: outbox.Outbox) -> dict[str, Any]:
+def _destination(name: str, url: str | None, box: queues.Queue) -> dict[str, Any]:
     owed, problem = box.count(), problems.Problem(box.topic)
     failing = bool(owed and problem.message)
     since = keys.timestamp(keys.snapshot_id(problem.first_seen, "")) if failing else None

@@ -36,10 +36,10 @@ class Archive:
             filter(keys.is_name, self.storage.folders(keys.sessions_prefix(user) + prefix))
         )
 
-    def session(self, user: str, name: str) -> "Folder":
-        return Folder(self, user, name)
+    def session(self, user: str, name: str) -> "StoredSession":
+        return StoredSession(self, user, name)
 
-    def sessions(self, user: str) -> dict["Folder", "Contents"]:
+    def sessions(self, user: str) -> dict["StoredSession", "Contents"]:
         """Return all of a user's sessions, from one listing."""
         prefix = keys.sessions_prefix(user)
         by_name: dict[str, list[str]] = {}
@@ -82,7 +82,7 @@ class Contents(NamedTuple):
         )
 
 
-class Folder(NamedTuple):
+class StoredSession(NamedTuple):
     """One session in one archive."""
 
     archive: Archive

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from archiver.errors import AccessDenied, NotFound, StorageError, describe
 from archiver.format.archive import Archive
 from archiver.format.encryption import Cipher
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 from archiver.storage.contract import Storage
 from archiver.system.text import without_credentials
 
@@ -40,7 +40,7 @@ def is_outage(error: Exception | None) -> bool:
 class GuardedStorage(Storage):
     """A destination's storage. No plugin or cloud library is loaded until it is first used."""
 
-    def __init__(self, name: str, destination: Destination) -> None:
+    def __init__(self, name: str, destination: DestinationSettings) -> None:
         self._name = name
         self._destination = destination
         self._opening = threading.Lock()
@@ -185,6 +185,6 @@ def _secret_values(options: Mapping[str, Any]) -> Iterator[str]:
             yield value
 
 
-def open_destination(name: str, destination: Destination) -> Archive:
+def open_destination(name: str, destination: DestinationSettings) -> Archive:
     cipher = Cipher(destination.recipients, destination.identity)
     return Archive(name, GuardedStorage(name, destination), cipher)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from archiver.errors import Damaged
 from archiver.format import keys, log
-from archiver.format.archive import Archive, Folder
+from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
 from archiver.format.snapshot import Snapshot
@@ -68,14 +68,14 @@ class Listed(NamedTuple):
     entry: log.Entry
 
     @classmethod
-    def of(cls, folder: Folder, manifest: Manifest) -> "Listed":
+    def of(cls, folder: StoredSession, manifest: Manifest) -> "Listed":
         entry = log.Entry(
             "", folder.user, folder.name, manifest.id, manifest.snapshot, complete=True
         )
         return cls(folder.archive, entry)
 
     @property
-    def folder(self) -> Folder:
+    def folder(self) -> StoredSession:
         return self.archive.session(self.entry.user, self.entry.session)
 
     def manifest(self) -> Manifest:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
-from archiver.format.archive import Archive, Folder
+from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.snapshot import Snapshot
 from archiver.reading import history, listing
@@ -142,10 +142,10 @@ class Reader:
         return session.through(snapshot_id)
 
     def _candidates(self, ref: Ref) -> list[Session]:
-        def search(archive: Archive) -> list[tuple[Folder, dict[str, str]]]:
+        def search(archive: Archive) -> list[tuple[StoredSession, dict[str, str]]]:
             folders = ref.folders_in(archive)
             folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
-            each = in_order(Folder.manifests, folders, NETWORK_WORKERS)
+            each = in_order(StoredSession.manifests, folders, NETWORK_WORKERS)
             return [found for found in zip(folders, each, strict=True) if found[1]]
 
         here = [found for own in self.each(search, lambda a: a.is_local) for found in own]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from archiver.errors import ArchiverError
 from archiver.format import keys
-from archiver.format.archive import Archive, Folder
+from archiver.format.archive import Archive, StoredSession
 from archiver.system.threads import NETWORK_WORKERS, in_order
 
 LATEST = "latest"
@@ -28,7 +28,7 @@ class Ref(NamedTuple):
             )
         return cls(text.strip(), user, session.removesuffix(".jsonl") or session, snapshot_id)
 
-    def folders_in(self, archive: Archive) -> list[Folder]:
+    def folders_in(self, archive: Archive) -> list[StoredSession]:
         """Return the sessions in an archive that this could mean."""
         # A name that keys cannot hold as it is starts with its slug, so the slug finds both.
         prefix = self.session.lower()

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from archiver.errors import Damaged
-from archiver.format.archive import Folder
+from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
@@ -19,12 +19,12 @@ def fail(error: Damaged) -> None:
 class Copy(NamedTuple):
     """Where one snapshot's manifest is."""
 
-    folder: Folder
+    folder: StoredSession
     key: str
 
 
 class Version(NamedTuple):
-    folder: Folder
+    folder: StoredSession
     manifest: Manifest
 
     def file(self, path: str | None) -> File | None:
@@ -36,7 +36,7 @@ class Version(NamedTuple):
         return read_ahead((self.folder, segment) for segment in file.segments)
 
 
-def read_ahead(segments: Iterable[tuple[Folder, Segment]]) -> Iterator[bytes]:
+def read_ahead(segments: Iterable[tuple[StoredSession, Segment]]) -> Iterator[bytes]:
     return in_order(lambda it: it[0].read(it[1]), segments, CPU_WORKERS, lambda it: 2 * it[1].size)
 
 
@@ -51,7 +51,7 @@ class Session:
         self.on_damage = on_damage
 
     @classmethod
-    def of(cls, folders: list[Folder], on_damage: OnDamage = fail) -> "Session":
+    def of(cls, folders: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
         """Gather a session from its folders, preferring the earlier ones' copies."""
         copies = {i: Copy(f, key) for f in reversed(folders) for i, key in f.manifests().items()}
         if not copies:
@@ -104,7 +104,7 @@ class Session:
         )
 
     @cached_property
-    def _best(self) -> dict[str, tuple[Folder, Segment]]:
+    def _best(self) -> dict[str, tuple[StoredSession, Segment]]:
         by_preference = sorted(self.versions, key=lambda version: version.folder.archive.is_local)
         return {
             s.digest: (folder, s) for folder, manifest in by_preference for s in manifest.segments

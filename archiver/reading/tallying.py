@@ -9,7 +9,7 @@ import msgspec
 from archiver.claude import figures
 from archiver.errors import Damaged
 from archiver.format import keys
-from archiver.format.archive import Folder
+from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.snapshot import Snapshot
 from archiver.reading import history, listing
@@ -59,7 +59,7 @@ def tallies(reader: Reader, filters: Filters) -> list[tuple[Snapshot, Tally]]:
         try:
             return msgspec.convert(cache.get(job[0]), Tally)
         except msgspec.ValidationError:
-            folders: list[Folder] = list(dict.fromkeys(item.folder for item in job[1]))
+            folders: list[StoredSession] = list(dict.fromkeys(item.folder for item in job[1]))
         try:
             return _tally(Session.of(folders, reader.warn_of))
         except (Damaged, KeyNeeded) as error:

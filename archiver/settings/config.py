@@ -10,7 +10,7 @@ import msgspec
 from archiver.errors import ArchiverError
 from archiver.settings import schema
 from archiver.settings.policy import Policy, config_path
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 from archiver.state import home
 from archiver.system import posix
 
@@ -22,14 +22,14 @@ def valid_policy() -> Policy:
     return policy
 
 
-def destinations(policy: Policy) -> dict[str, Destination]:
+def destinations(policy: Policy) -> dict[str, DestinationSettings]:
     return schema.parse(policy.config).destinations
 
 
-def set_destination(name: str, destination: Destination) -> None:
+def set_destination(name: str, destination: DestinationSettings) -> None:
     import tomlkit
 
-    defaults = msgspec.structs.asdict(Destination(url=""))
+    defaults = msgspec.structs.asdict(DestinationSettings(url=""))
     with _editing() as document:
         tables = document.setdefault("destinations", tomlkit.table(is_super_table=True))
         table = tables.setdefault(name, {})

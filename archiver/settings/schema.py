@@ -22,7 +22,7 @@ RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_CHARS)]
 _LISTS = ("exclude", "projects", "mask_patterns", "recipients")
 
 
-class Destination(msgspec.Struct, kw_only=True):
+class DestinationSettings(msgspec.Struct, kw_only=True):
     url: str
     projects: list[str] | None = None
     options: dict[str, Any] = {}
@@ -55,7 +55,7 @@ class Settings(msgspec.Struct):
     user: Annotated[str, msgspec.Meta(min_length=1, max_length=256)] | None = None
     exclude: list[str] = []
     recall_chars: RecallChars = DEFAULT_RECALL_CHARS
-    destinations: dict[str, Destination] = {}
+    destinations: dict[str, DestinationSettings] = {}
     rules: list[Rule] = []
 
 
@@ -65,8 +65,8 @@ def parse(data: bytes) -> Settings:
     _tidy(values, Settings, "at the top level")
     tables = values.get("destinations")
     for name, table in tables.items() if isinstance(tables, dict) else ():
-        _tidy(table, Destination, f"in [destinations.{name}]")
-        tables[name] = _convert(table, Destination, f"[destinations.{name}]: ")  # type: ignore[index]
+        _tidy(table, DestinationSettings, f"in [destinations.{name}]")
+        tables[name] = _convert(table, DestinationSettings, f"[destinations.{name}]: ")  # type: ignore[index]
     for rule in values["rules"] if isinstance(values.get("rules"), list) else ():
         _tidy(rule, Rule, "in [[rules]]")
     settings: Settings = _convert(values, Settings, "")
@@ -79,7 +79,7 @@ def parse(data: bytes) -> Settings:
     return settings
 
 
-def check_destination(name: str, destination: Destination) -> None:
+def check_destination(name: str, destination: DestinationSettings) -> None:
     """Refuse a destination that could not work, and put its URL in normal form."""
     if name in (LOCAL, URL_VARIABLE) or not re.fullmatch(r"\w[\w. -]{0,63}", name):
         raise ArchiverError(f"a destination cannot be named {name!r}; try a word such as 'team'")
@@ -150,7 +150,7 @@ def _advice(name: str, kind: type[msgspec.Struct]) -> str:
 
 def _places() -> Iterator[tuple[type[msgspec.Struct], str]]:
     yield Settings, "at the top of the file, above every [table]"
-    yield Destination, "under a [destinations.NAME] line"
+    yield DestinationSettings, "under a [destinations.NAME] line"
     yield Rule, "under a [[rules]] line"
 
 

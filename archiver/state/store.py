@@ -1,9 +1,9 @@
 """The local store: an archive like any other, in a folder."""
 
 from archiver.format import keys
-from archiver.format.archive import LOCAL, Archive, Folder
+from archiver.format.archive import LOCAL, Archive, StoredSession
 from archiver.state import home
-from archiver.state.heads import Head
+from archiver.state.sessions import Head
 from archiver.storage.folder import FolderStorage
 from archiver.system import posix
 
@@ -13,7 +13,7 @@ def open_store() -> Archive:
     return Archive(LOCAL, FolderStorage(home.path("store")))
 
 
-def folder_of(head: Head) -> Folder:
+def folder_of(head: Head) -> StoredSession:
     return open_store().session(keys.name_of(head.user or ""), head.session)
 
 

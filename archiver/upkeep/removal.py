@@ -9,25 +9,26 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
+from archiver.capture import seal, spool
 from archiver.errors import ArchiverError, Damaged, NotFound
 from archiver.format import keys
-from archiver.format.archive import Archive, Contents, Folder
+from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.reading.refs import Ref
 from archiver.reading.search import finding
 from archiver.settings import config
 from archiver.settings.policy import Policy
-from archiver.state import heads, notes, outbox
-from archiver.state.outbox import Outbox
+from archiver.state import notes, sessions
 from archiver.system import posix, progress
 from archiver.system.threads import NETWORK_WORKERS, in_order
-from archiver.writing import seal, spool
-from archiver.writing.upload import Receipt
+from archiver.transfer import queues
+from archiver.transfer.queues import Queue
+from archiver.transfer.upload import Receipt
 
 
 @dataclass
-class Doomed:
-    folder: Folder
+class Removal:
+    folder: StoredSession
     contents: Contents
     log_keys: list[str] = field(default_factory=list)
 
@@ -36,7 +37,7 @@ class Doomed:
         return max(self.contents.manifests, default="")
 
 
-def named(archive: Archive, text: str) -> list[Doomed]:
+def named(archive: Archive, text: str) -> list[Removal]:
     """Return the one session that a REF names, even if only its remains are left."""
     ref = Ref.parse(text)
     if ref.id:
@@ -51,16 +52,16 @@ def named(archive: Archive, text: str) -> list[Doomed]:
         )
     if len(folders) > 1:
         raise ref.ambiguous(f"{folder.user}/{folder.name}" for folder in folders)
-    return _with_log(archive, [Doomed(folders[0], folders[0].contents())])
+    return _with_log(archive, [Removal(folders[0], folders[0].contents())])
 
 
-def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list[Doomed], int]:
+def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list[Removal], int]:
     """Return the sessions with no snapshot since a time, and how many more are still owed."""
     cutoff = keys.snapshot_id(max(cutoff_ns, 0), "")
     old = []
     for name in [keys.name_of(user)] if user else archive.users():
         for folder, contents in archive.sessions(name).items():
-            doomed = Doomed(folder, contents)
+            doomed = Removal(folder, contents)
             # Fresh segments with no manifest are a save or a push that is under way.
             under_way = not contents.manifests and any(map(_is_fresh, contents.segments))
             if doomed.newest < cutoff and not (under_way and not _was_removed_here(folder)):
@@ -70,16 +71,16 @@ def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list
     return _with_log(archive, free), len(old) - len(free)
 
 
-def has_safe_copy(doomed: Doomed) -> bool:
+def has_safe_copy(doomed: Removal) -> bool:
     """Tell whether this machine has sent a local session's newest snapshot anywhere lasting."""
-    receipts = (Receipt.load(box, doomed.folder.name) for box in outbox.every())
+    receipts = (Receipt.load(box, doomed.folder.name) for box in queues.every())
     return any(receipt.durable and doomed.newest in receipt.snapshots for receipt in receipts)
 
 
-def remove(archive: Archive, sessions: list[Doomed], *, deleting: bool) -> int:
+def remove(archive: Archive, sessions: list[Removal], *, deleting: bool) -> int:
     """Prune or delete sessions. Return how many went: one that came back to life is not pruned."""
     with ExitStack() as held, progress.bar("removing", len(sessions), " sessions") as advance:
-        work: Callable[[Doomed], bool]
+        work: Callable[[Removal], bool]
         if archive.is_local:
             held.enter_context(spool.removal_lock(removing=True))
             seal.seal_waiting()
@@ -99,24 +100,24 @@ def remove(archive: Archive, sessions: list[Doomed], *, deleting: bool) -> int:
     return len(gone)
 
 
-def _remove_here(doomed: Doomed, owed: set[str], deleting: bool) -> bool:
+def _remove_here(doomed: Removal, owed: set[str], deleting: bool) -> bool:
     folder, session = doomed.folder, doomed.folder.name
     tickets = spool.waiting(session)
-    with heads.lock(session):
-        now = Doomed(folder, folder.contents(), doomed.log_keys)
+    with sessions.lock(session):
+        now = Removal(folder, folder.contents(), doomed.log_keys)
         if now.contents.manifests != doomed.contents.manifests:
             if not deleting:
                 return False
-            [now] = _with_log(folder.archive, [Doomed(folder, now.contents)])
+            [now] = _with_log(folder.archive, [Removal(folder, now.contents)])
         if not deleting and (tickets or session in owed):
             return False
-        head = heads.Head(session)
+        head = sessions.Head(session)
         head.newest = max(head.newest, now.newest)
         if deleting:
             head.away, head.stamps, head.transcript_path = "deleted", {}, None
             for ticket in tickets:
                 posix.remove(ticket)
-            for box in outbox.every():
+            for box in queues.every():
                 _write_off(box, session)
         else:
             head.away = head.away or "pruned"
@@ -132,11 +133,11 @@ def _remove_here(doomed: Doomed, owed: set[str], deleting: bool) -> bool:
     return True
 
 
-def _remove_there(doomed: Doomed, boxes: list[Outbox], deleting: bool) -> bool:
+def _remove_there(doomed: Removal, boxes: list[Queue], deleting: bool) -> bool:
     folder = doomed.folder
     contents = folder.contents()
     if deleting and contents.manifests != doomed.contents.manifests:
-        [doomed] = _with_log(folder.archive, [Doomed(folder, contents)])
+        [doomed] = _with_log(folder.archive, [Removal(folder, contents)])
     elif contents.manifests != doomed.contents.manifests:
         return False
     for box in boxes:
@@ -151,7 +152,7 @@ def _remove_there(doomed: Doomed, boxes: list[Outbox], deleting: bool) -> bool:
     return True
 
 
-def _prunable_segments(doomed: Doomed) -> list[str]:
+def _prunable_segments(doomed: Removal) -> list[str]:
     """Spare the fresh segments that no manifest names: a push may be about to."""
     segments, named_keys = doomed.contents.segments, set()
     for key in doomed.contents.manifests.values() if any(map(_is_fresh, segments)) else ():
@@ -162,7 +163,7 @@ def _prunable_segments(doomed: Doomed) -> list[str]:
     return [key for key in segments if key in named_keys or not _is_fresh(key)]
 
 
-def _delete_objects(doomed: Doomed, segments: list[str]) -> None:
+def _delete_objects(doomed: Removal, segments: list[str]) -> None:
     folder = doomed.folder
     workers = 1 if folder.archive.is_local else 4
     list(in_order(folder.archive.storage.delete, doomed.log_keys, workers))
@@ -177,7 +178,7 @@ def _delete_objects(doomed: Doomed, segments: list[str]) -> None:
     list(in_order(folder.delete, segments, workers))
 
 
-def _with_log(archive: Archive, sessions: list[Doomed]) -> list[Doomed]:
+def _with_log(archive: Archive, sessions: list[Removal]) -> list[Removal]:
     by_name = {(doomed.folder.user, doomed.folder.name): doomed for doomed in sessions}
     for user in {user for user, _ in by_name}:
         for entry in archive.log_entries(user):
@@ -186,23 +187,23 @@ def _with_log(archive: Archive, sessions: list[Doomed]) -> list[Doomed]:
     return sessions
 
 
-def _write_off(box: Outbox, session: str) -> None:
+def _write_off(box: Queue, session: str) -> None:
     for snapshot_id in box.owed().get(session, ()):
         box.settle(session, snapshot_id)
 
 
 def _owed_sessions() -> set[str]:
-    return {session for box in outbox.every() for session in box.owed()}
+    return {session for box in queues.every() for session in box.owed()}
 
 
-def _boxes_of(archive: Archive) -> list[Outbox]:
+def _boxes_of(archive: Archive) -> list[Queue]:
     policy = Policy()
     named = {} if policy.error else config.destinations(policy)
-    return [Outbox(named[name].id(name)) for name in named if name == archive.name]
+    return [Queue(named[name].id(name)) for name in named if name == archive.name]
 
 
-def _was_removed_here(folder: Folder) -> bool:
-    return folder.archive.is_local and heads.Head(folder.name).away in ("pruned", "deleted")
+def _was_removed_here(folder: StoredSession) -> bool:
+    return folder.archive.is_local and sessions.Head(folder.name).away in ("pruned", "deleted")
 
 
 def _is_fresh(segment_key: str) -> bool:

@@ -10,7 +10,7 @@ from archiver.claude.relocation import Relocation, sidecar_name
 from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.session import Session
-from archiver.state import heads
+from archiver.state import sessions
 from archiver.system import posix, progress
 from archiver.system.span import Span, in_blocks, lines
 
@@ -38,7 +38,7 @@ def _obstacle(session: Session, folder: str) -> str | None:
     own = _Restoring(session, folder, session_id, None)
     if any(path != own.transcript for path in paths.transcripts_named(session_id)):
         return "the client has this id in another project"
-    if heads.Head(session.name).away == "deleted":
+    if sessions.Head(session.name).away == "deleted":
         return "the session was deleted from this machine's store"
     existing = ((path, blocks) for path, blocks in own.files() if os.path.lexists(path))
     if not all(_only_extends(path, blocks) for path, blocks in existing):
@@ -86,14 +86,14 @@ class _Restoring:
 
     def run(self, project: str, why_forked: str | None) -> Restored:
         name, stamps = keys.name_of(self._id), {}
-        with heads.lock(name), progress.bar("restoring", None) as advance:
+        with sessions.lock(name), progress.bar("restoring", None) as advance:
             for path, blocks in self.files():
                 posix.make_folder(os.path.dirname(path))
                 posix.write_file(path, progress.counted(blocks, advance))
-                stamps[os.path.relpath(path, os.path.dirname(self._root))] = heads.stamp(
+                stamps[os.path.relpath(path, os.path.dirname(self._root))] = sessions.stamp(
                     os.stat(path)
                 )
-            head = heads.Head(name)
+            head = sessions.Head(name)
             if not why_forked:
                 head.newest = max(head.newest, self._session.newest.manifest.id)
             head.project, head.transcript_path, head.away = project, self.transcript, "restored"

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from archiver.capture import files
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import compression, keys, log
-from archiver.format.archive import Archive, Contents, Folder
+from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.manifest import Manifest, Segment
 from archiver.format.masking import Masker
 from archiver.settings import config
 from archiver.settings.policy import Policy
-from archiver.state import heads
+from archiver.state import sessions
 from archiver.system import progress
 from archiver.system.threads import BYTES_IN_FLIGHT, CPU_WORKERS, in_order
-from archiver.writing import files, upload
+from archiver.transfer import upload
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Verification:
                 archive.storage.delete(entry.key)
 
     def _check_session(
-        self, session: tuple[Folder, Contents], entries: dict[tuple[str, str], log.Entry]
+        self, session: tuple[StoredSession, Contents], entries: dict[tuple[str, str], log.Entry]
     ) -> tuple[int, int]:
         folder, contents = session
         checked: set[str] = set()
@@ -82,7 +83,7 @@ class Verification:
         (self._verdict.repairs if self._repair else self._verdict.faults).append(fault)
         return self._repair
 
-    def _check_segment(self, folder: Folder, manifest: Manifest, segment: Segment) -> None:
+    def _check_segment(self, folder: StoredSession, manifest: Manifest, segment: Segment) -> None:
         try:
             folder.read(segment)
         except Damaged as error:
@@ -101,11 +102,13 @@ class Verification:
                 self._verdict.faults.append(f"{error}{'; no sound copy was found' * self._repair}")
         self._advance(segment.size)
 
-    def _candidates(self, folder: Folder, manifest: Manifest, segment: Segment) -> Iterator[bytes]:
+    def _candidates(
+        self, folder: StoredSession, manifest: Manifest, segment: Segment
+    ) -> Iterator[bytes]:
         """Yield what might be a segment's content: from the client's file, or another archive."""
         number, file = next((n, f) for n, f in enumerate(manifest.files) if segment in f.segments)
         index = file.segments.index(segment)
-        head = heads.Head(folder.name)
+        head = sessions.Head(folder.name)
         if not number and head.transcript_path:
             try:
                 with files.opened(head.transcript_path) as (span, _):

@@ -2,8 +2,8 @@
 
 from unittest.mock import patch
 
+from archiver.capture import hook
 from archiver.claude import payload
-from archiver.writing import hook
 
 
 def run_hook(fields):

@@ -110,7 +110,7 @@ class Machine:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                is_worker = "archiver.writing.worker" in process.cmdline()
+                is_worker = "archiver.capture.worker" in process.cmdline()
                 if is_worker and process.environ().get("HOME") == str(self.home):
                     found.append(process)
         return found

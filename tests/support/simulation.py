@@ -17,14 +17,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import archiver
+from archiver.capture import files, hook, save, seal, spool
 from archiver.errors import ArchiverError
 from archiver.format import cutting
 from archiver.format.archive import Archive
 from archiver.plugin_host import guard
 from archiver.settings.policy import Policy
-from archiver.state import outbox
+from archiver.transfer import push, queues
 from archiver.upkeep import removal
-from archiver.writing import files, hook, push, save, seal, spool
 from tests.support.inside import run_hook
 from tests.support.machine import files_in, manifests_in
 from tests.support.transcripts import Transcript
@@ -195,7 +195,7 @@ class World:
         for machine in "ab":
             self.act(machine, pushes)
             assert not spool.waiting(), "a ticket was never sealed"
-            assert not any(box.owed() for box in outbox.every()), "something is still owed"
+            assert not any(box.owed() for box in queues.every()), "something is still owed"
         snapshots = {
             name: _whole_snapshots(place)
             for name, place in (places | {"team": self.bucket}).items()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from archiver.claude import conversation
 from archiver.claude.conversation import PIECE_SIZE, Kind
 from archiver.errors import Damaged
-from archiver.format.archive import Folder
+from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.reading import history
 from archiver.reading.history import History
@@ -54,7 +54,7 @@ class Indexer:
         if gone or changed:
             self._database.forget(gone + changed, scrub=bool(gone))
 
-    def add(self, wanted: Catalogue, folder_of: Callable[[str, str], Folder]) -> bool:
+    def add(self, wanted: Catalogue, folder_of: Callable[[str, str], StoredSession]) -> bool:
         """Index what is new in these sessions. Tell whether all of it could be read."""
         pending = [key for key, ids in wanted.items() if self._known.get(key, (0, []))[1] != ids]
         if not pending:

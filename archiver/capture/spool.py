@@ -11,7 +11,7 @@ import os
 import time
 
 from archiver.format import cutting, keys
-from archiver.state import heads, home
+from archiver.state import home, sessions
 from archiver.system import posix
 from archiver.system.span import Shrunk, Span
 
@@ -46,7 +46,7 @@ def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple
     """Write a ticket for open files, by their paths in the manifest. Return it and its lock."""
     posix.make_folder(folder())
     with removal_lock(removing=False) as may_build:
-        stored = _stored_segments(heads.Head(session)) if may_build else {}
+        stored = _stored_segments(sessions.Head(session)) if may_build else {}
         for _ in range(_READ_ATTEMPTS - 1):
             try:
                 return _write(session, header, files, stored)
@@ -71,7 +71,7 @@ def _write(
             "path": path,
             "base": base,
             "size": remainders[-1].size,
-            "stamp": heads.stamp(status),
+            "stamp": sessions.stamp(status),
         }
         header["parts"].append(part)
 
@@ -88,7 +88,7 @@ def _write(
     return ticket, posix.publish(ticket, blocks())
 
 
-def _stored_segments(head: heads.Head) -> dict[str, Any]:
+def _stored_segments(head: sessions.Head) -> dict[str, Any]:
     """Return, by file, the newest snapshot's segments up to the first that is not on disk."""
     if head.away:
         return {}
@@ -115,4 +115,4 @@ def is_on_disk(path: str, size: int | None) -> bool:
 
 
 def start_worker(*arguments: str, inherit: tuple[int, ...] = ()) -> None:
-    posix.spawn_detached([*posix.python_command("archiver.writing.worker"), *arguments], inherit)
+    posix.spawn_detached([*posix.python_command("archiver.capture.worker"), *arguments], inherit)

@@ -8,13 +8,13 @@ from archiver.errors import AccessDenied, ArchiverError, StorageError
 from archiver.format import keys
 from archiver.plugin_host.guard import GuardedStorage
 from archiver.settings import config, schema
-from archiver.settings.schema import Destination
+from archiver.settings.schema import DestinationSettings
 from archiver.state import problems
-from archiver.state.outbox import Outbox
 from archiver.system.text import without_credentials
+from archiver.transfer.queues import Queue
 
 
-def connect(name: str, destination: Destination, warn: Callable[[str], object]) -> None:
+def connect(name: str, destination: DestinationSettings, warn: Callable[[str], object]) -> None:
     """Try a destination, then put it in the settings. A refusal leaves them as they were."""
     policy = config.valid_policy()
     schema.check_destination(name, destination)
@@ -32,7 +32,7 @@ def connect(name: str, destination: Destination, warn: Callable[[str], object]) 
         if not storage.open()[1].durable:
             warn(f"the system wipes {destination.url}, so it is no safe copy")
     config.set_destination(name, destination)
-    problems.clear(Outbox(destination.id(name)).topic)
+    problems.clear(Queue(destination.id(name)).topic)
 
 
 def _may_list(storage: GuardedStorage, user: str) -> bool:

@@ -5,22 +5,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
+from archiver.capture import spool
 from archiver.errors import AccessDenied, ArchiverError, NotFound, StorageError, describe
 from archiver.format import keys
-from archiver.format.archive import Archive, Contents, Folder
+from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import Cipher
 from archiver.format.manifest import Manifest
 from archiver.plugin_host import guard
 from archiver.settings import config
 from archiver.settings.policy import URL_VARIABLE, Policy, environment_user
-from archiver.settings.schema import Destination
-from archiver.state import heads, outbox, problems, store
-from archiver.state.outbox import Outbox
+from archiver.settings.schema import DestinationSettings
+from archiver.state import problems, sessions, store
 from archiver.system import progress
 from archiver.system.text import without_credentials
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-from archiver.writing import spool, upload
-from archiver.writing.upload import Receipt, SessionUpload
+from archiver.transfer import queues, upload
+from archiver.transfer.queues import Queue
+from archiver.transfer.upload import Receipt, SessionUpload
 
 RETRY_PAUSES = (1, 2, 3, 4, 5, 5, 10, 10, 10, 10)
 _RETRY_SECONDS = 60
@@ -32,18 +33,20 @@ class Target:
     """A destination, and what it is owed."""
 
     name: str
-    destination: Destination
-    box: Outbox
+    destination: DestinationSettings
+    box: Queue
     from_environment: bool = False
 
 
 def targets(policy: Policy) -> list[Target]:
     """Return the destinations in the settings, and those of ARCHIVER_URL that are still owed."""
     named = config.destinations(policy).items()
-    found = [Target(name, place, Outbox(place.id(name))) for name, place in named]
-    for box in outbox.every():
+    found = [Target(name, place, Queue(place.id(name))) for name, place in named]
+    for box in queues.every():
         if (address := box.address()) and box.owed():
-            found.append(Target(URL_VARIABLE, Destination(**address), box, from_environment=True))
+            found.append(
+                Target(URL_VARIABLE, DestinationSettings(**address), box, from_environment=True)
+            )
     return found
 
 
@@ -53,9 +56,9 @@ def history_targets(policy: Policy) -> list[Target]:
     url, extra_id = policy.extra_url(), policy.extra_id()
     if named or not (url and extra_id):
         return named
-    box = Outbox(extra_id)
+    box = Queue(extra_id)
     box.save_address(without_credentials(url), {})
-    return [Target(URL_VARIABLE, Destination(url=url), box, from_environment=True)]
+    return [Target(URL_VARIABLE, DestinationSettings(url=url), box, from_environment=True)]
 
 
 def owe_everything(target: Target, policy: Policy) -> None:
@@ -105,7 +108,7 @@ class Push:
         destination = target.destination
         if self._is_own_url and url:
             options = {} if trust_environment else destination.options
-            destination = Destination(url=url, options=options)
+            destination = DestinationSettings(url=url, options=options)
         self._url = destination.url
         self._storage = guard.GuardedStorage(target.name, destination)
         self._archive = Archive(target.name, self._storage, Cipher(destination.recipients))
@@ -189,7 +192,7 @@ class Push:
             return set()
         return {(user, session) for session in owed.keys() - there}
 
-    def _push_session(self, job: tuple[heads.Head, list[str]]) -> int:
+    def _push_session(self, job: tuple[sessions.Head, list[str]]) -> int:
         head, snapshot_ids = job
         box, session = self.target.box, head.session
         local, receipt = store.folder_of(head), Receipt.load(box, session)
@@ -220,7 +223,7 @@ class Push:
                     self.failure = ArchiverError(f"{error}; run `archiver verify --repair`")
         return sent
 
-    def _start(self, local: Folder, user: str, receipt: Receipt) -> SessionUpload:
+    def _start(self, local: StoredSession, user: str, receipt: Receipt) -> SessionUpload:
         remote = self._archive.session(keys.name_of(user), local.name)
         listed: Contents | None = None
         if (remote.user, remote.name) in self._absent:
@@ -235,5 +238,5 @@ class Push:
         registry.load().announce(manifest.snapshot, self.target.name)
 
 
-def _weight(job: tuple[heads.Head, list[str]]) -> int:
+def _weight(job: tuple[sessions.Head, list[str]]) -> int:
     return sum(stamp[0] for stamp in job[0].stamps.values())

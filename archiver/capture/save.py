@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from archiver.capture import files, seal
+from archiver.capture.tickets import Capture, Header, Part
 from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings.policy import Policy, environment_user
-from archiver.state import heads
+from archiver.state import sessions
 from archiver.system import posix, progress
 from archiver.system.text import well_formed, without_credentials
 from archiver.system.threads import CPU_WORKERS, in_order
-from archiver.writing import files, seal
-from archiver.writing.capture import Capture, Header, Part
 
 IDLE_NS = 5 * 60 * 10**9
 _DATED_COPY = re.compile(r"(.+)-([0-9]{13})")
@@ -111,7 +111,7 @@ class Saver:
 
     def _changed(self, group: list[Source]) -> list[Source]:
         """Leave out the files that need no reading."""
-        head = heads.Head(keys.name_of(group[0].session_id))
+        head = sessions.Head(keys.name_of(group[0].session_id))
         if head.away == "deleted":
             self.outcome.deleted += 1
             return []
@@ -125,12 +125,12 @@ class Saver:
             return []
         return changed
 
-    def _is_unchanged(self, source: Source, head: heads.Head) -> bool:
+    def _is_unchanged(self, source: Source, head: sessions.Head) -> bool:
         stem = paths.file_stem(source.session_id, head.session)
         loose = self._loose(os.path.dirname(source.path)).get(source.session_id, [])
         found = files.sidecar_files(source.path, stem, loose) | {stem + ".jsonl": source.path}
         try:
-            return head.is_unchanged({path: heads.stamp(os.stat(found[path])) for path in found})
+            return head.is_unchanged({path: sessions.stamp(os.stat(found[path])) for path in found})
         except OSError:
             return False
 
@@ -153,7 +153,7 @@ class Saver:
 
     def _header(self, source: Source, stamp: list[int], began: int) -> Header:
         policy, ended = self._policy, time.monotonic_ns()
-        head = heads.Head(keys.name_of(source.session_id))
+        head = sessions.Head(keys.name_of(source.session_id))
         project = head.project or paths.project_of(source.path)
         changed = stamp[1] if source.undated else source.time
         is_copy = not source.undated or self._is_copy(source.path, stamp[1], head)
@@ -179,7 +179,7 @@ class Saver:
             is_copy=is_copy,
         )
 
-    def _is_copy(self, path: str, changed_ns: int, head: heads.Head) -> bool:
+    def _is_copy(self, path: str, changed_ns: int, head: sessions.Head) -> bool:
         """Tell a second file of a session from its own, which the client sometimes moves."""
         if head.transcript_path in (None, path):
             return False

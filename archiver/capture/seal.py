@@ -8,18 +8,18 @@ import os
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+from archiver.capture import files, spool
+from archiver.capture.tickets import Capture, read_ticket
 from archiver.claude import conversation, figures, paths
 from archiver.claude.payload import PRE_COMPACT
 from archiver.errors import ArchiverError, Damaged, describe
 from archiver.format import keys
 from archiver.format.manifest import File, Manifest
-from archiver.state import heads, home, notes, problems, store
-from archiver.state.outbox import Outbox
+from archiver.state import home, notes, problems, sessions, store
 from archiver.system import posix, progress
 from archiver.system.span import MAX_LINE_SIZE, lines
 from archiver.system.text import well_formed
-from archiver.writing import files, spool
-from archiver.writing.capture import Capture, read_ticket
+from archiver.transfer.queues import Queue
 
 SAVE = "save"
 _MICROSECOND = 1000
@@ -74,7 +74,7 @@ def seal(
 ) -> Manifest | None:
     """Return the new snapshot's manifest, or None if there was nothing new to keep."""
     session = keys.name_of(capture.header.session_id)
-    with heads.lock(session):
+    with sessions.lock(session):
         head = store.head_of(session)
         if head.away == "deleted" and capture.header.event != PRE_COMPACT:
             return None
@@ -82,7 +82,7 @@ def seal(
 
 
 class _Sealing:
-    def __init__(self, capture: Capture, head: heads.Head) -> None:
+    def __init__(self, capture: Capture, head: sessions.Head) -> None:
         self.header, self.remainders = capture
         self.head = head
         head.user = head.user or well_formed(self.header.user)
@@ -240,7 +240,7 @@ class _Sealing:
         header = self.header
         self.folder.archive.put_log_entry(manifest.snapshot)
         for destination in header.destinations:
-            box = Outbox(destination)
+            box = Queue(destination)
             if header.extra_url and destination.startswith("env-") and not box.address():
                 box.save_address(header.extra_url, {})
             box.owe(self.head.session, manifest.id, header.pinned_user)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class Outbox:
+class Queue:
     def __init__(self, destination_id: str) -> None:
         self.id = destination_id
         self.topic = f"destination-{destination_id}"
@@ -65,5 +65,5 @@ class Outbox:
         problems.clear(self.topic)
 
 
-def every() -> list[Outbox]:
-    return [Outbox(name) for name in posix.names_in(home.path("state", "destinations"))]
+def every() -> list[Queue]:
+    return [Queue(name) for name in posix.names_in(home.path("state", "destinations"))]

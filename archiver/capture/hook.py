@@ -8,15 +8,16 @@ from __future__ import annotations
 import os
 import time
 
+from archiver.capture import spool
 from archiver.claude import paths, payload
 from archiver.claude.payload import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings.policy import Policy, environment_user, must_wait
-from archiver.state import heads, notes, outbox, problems
+from archiver.state import notes, problems, sessions
 from archiver.system import posix
 from archiver.system.text import one_line, without_credentials
-from archiver.writing import spool
+from archiver.transfer import queues
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class HookCall:
         elif event in (PRE_COMPACT, SESSION_END):
             self._save()
 
-    def _is_excluded(self, head: heads.Head, transcript: str | None) -> bool:
+    def _is_excluded(self, head: sessions.Head, transcript: str | None) -> bool:
         here = paths.hook_project()
         self.project = (
             head.project
@@ -126,17 +127,17 @@ class HookCall:
             )
 
     def _retry_what_is_owed(self) -> None:
-        if spool.waiting() or any(box.owed() for box in outbox.every()):
+        if spool.waiting() or any(box.owed() for box in queues.every()):
             spool.start_worker()
 
     def _start_session(self) -> None:
-        from archiver.writing import notices
+        from archiver.capture import notices
 
         note = None
         if self.payload.source == "compact" and not self.payload.agent_id:
             transcript = self.payload.transcript()
-            if transcript and not self._is_excluded(heads.Head(self.session), transcript):
-                from archiver.writing import recall
+            if transcript and not self._is_excluded(sessions.Head(self.session), transcript):
+                from archiver.capture import recall
 
                 note = recall.note_for(self.session, transcript, self.policy)
         notice = None if self.payload.agent_id else notices.for_session_start(self.policy)
@@ -152,17 +153,17 @@ class HookCall:
         compacting = given.event == PRE_COMPACT
         # A waiting ticket is about to change the head, so it must be looked for first.
         may_skip = not compacting and not spool.waiting(self.session)
-        transcript, head = given.transcript(), heads.Head(self.session)
+        transcript, head = given.transcript(), sessions.Head(self.session)
         if not transcript or self._is_excluded(head, transcript):
             return self._retry_what_is_owed()
         files = self._open_files(transcript)
-        stamps = {path: heads.stamp(os.fstat(descriptor)) for path, descriptor in files.items()}
+        stamps = {path: sessions.stamp(os.fstat(descriptor)) for path, descriptor in files.items()}
         if may_skip and (head.away == "deleted" or (head.away and head.is_unchanged(stamps))):
             return self._retry_what_is_owed()
 
         compacted = list(files.values())[-1]
         if compacting and self.policy.may_wait(given.trigger):
-            from archiver.writing import waiting
+            from archiver.capture import waiting
 
             self.rule = self.policy.rule(
                 given.trigger, waiting.usage(self.session, given, compacted)
@@ -184,7 +185,7 @@ class HookCall:
         for descriptor in files.values():
             os.close(descriptor)
         if must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
-            from archiver.writing import waiting
+            from archiver.capture import waiting
 
             waiting.until_uploaded(
                 self.ticket, header["destinations"], self.policy, given.event, self.started, asked
@@ -209,7 +210,7 @@ class HookCall:
             files[paths.sidecar_path(stem, name)] = posix.open_regular(path)
         return files
 
-    def _header(self, head: heads.Head, transcript: str) -> dict[str, Any]:
+    def _header(self, head: sessions.Head, transcript: str) -> dict[str, Any]:
         given, policy = self.payload, self.policy
         destinations = policy.owed_to(self.project)
         extra, url = policy.extra_id(self.project), policy.extra_url()

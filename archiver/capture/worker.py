@@ -4,6 +4,7 @@ import argparse
 import os
 import time
 
+from archiver.capture import save, seal, spool, tickets
 from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import stray_output
@@ -11,7 +12,7 @@ from archiver.settings.policy import URL_VARIABLE, Policy, environment_url
 from archiver.state import home, problems
 from archiver.system import posix
 from archiver.system.threads import Background
-from archiver.writing import capture, push, save, seal, spool
+from archiver.transfer import push
 
 LATE_ROWS_SECONDS = 0.3
 
@@ -66,7 +67,7 @@ def _wait_for_late_rows(ticket: int, transcript: int) -> None:
     try:
         written = os.fstat(ticket).st_mtime
         time.sleep(min(max(written + LATE_ROWS_SECONDS - time.time(), 0), LATE_ROWS_SECONDS))
-        capture.add_late_rows(ticket, transcript)
+        tickets.add_late_rows(ticket, transcript)
     except (ArchiverError, OSError) as error:
         home.log(f"rows flushed after a hook were left for the next snapshot: {describe(error)}")
     finally:

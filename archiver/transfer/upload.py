@@ -9,11 +9,11 @@ import msgspec
 
 from archiver.errors import AccessDenied, NotFound
 from archiver.format import compression, keys
-from archiver.format.archive import Contents, Folder
+from archiver.format.archive import Contents, StoredSession
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.format.masking import CONTEXT_SIZE, Masker
-from archiver.state.outbox import Outbox
 from archiver.system.threads import CPU_WORKERS, in_order
+from archiver.transfer.queues import Queue
 
 
 class Sent(msgspec.Struct, array_like=True):
@@ -33,13 +33,13 @@ class Receipt(msgspec.Struct):
     """The user removed the snapshots up to this id there, so `push --all` leaves them out."""
 
     @classmethod
-    def load(cls, box: Outbox, session: str) -> "Receipt":
+    def load(cls, box: Queue, session: str) -> "Receipt":
         try:
             return msgspec.convert(box.receipt(session), cls)
         except msgspec.ValidationError:
             return cls()
 
-    def save(self, box: Outbox, session: str) -> None:
+    def save(self, box: Queue, session: str) -> None:
         box.save_receipt(session, msgspec.to_builtins(self))
 
 
@@ -54,7 +54,7 @@ class Piece(NamedTuple):
     def identity(self) -> str:
         return keys.short_hash(*(s and keys.undated(s.key) for s in self), length=32)
 
-    def masked(self, local: Folder, masker: Masker) -> tuple[bytes, bytes | None, int]:
+    def masked(self, local: StoredSession, masker: Masker) -> tuple[bytes, bytes | None, int]:
         """Return the masked content, the local frame if it still serves, and a secrets' count."""
         before = local.read(self.before)[-CONTEXT_SIZE:] if self.before else b""
         after = local.read(self.after)[:CONTEXT_SIZE] if self.after else None
@@ -73,8 +73,8 @@ def pieces(file: File) -> Iterator[Piece]:
 class SessionUpload:
     def __init__(
         self,
-        local: Folder,
-        remote: Folder,
+        local: StoredSession,
+        remote: StoredSession,
         masker: Masker,
         receipt: Receipt,
         listed: Contents | None,
@@ -137,7 +137,7 @@ class SessionUpload:
         return Sent(Segment(self._there[keys.undated(key)], piece.segment.size, len(frame)), count)
 
 
-def list_session(remote: Folder) -> Contents | None:
+def list_session(remote: StoredSession) -> Contents | None:
     with suppress(AccessDenied):  # an identity that may only put
         try:
             return remote.contents()

@@ -3,14 +3,14 @@
 import os
 import time
 
+from archiver.capture import spool
 from archiver.claude import figures, registration
 from archiver.claude.payload import Payload
 from archiver.errors import ArchiverError
 from archiver.settings.policy import Policy
 from archiver.state import notes, problems
-from archiver.state.outbox import Outbox
 from archiver.system.span import Span
-from archiver.writing import spool
+from archiver.transfer.queues import Queue
 
 _SHARE_OF_TIMEOUT = 0.75
 _OUTAGE_SECONDS = 5
@@ -32,7 +32,7 @@ def until_uploaded(
     if policy.error:
         raise ArchiverError(policy.error)
     allowed = registration.time_allowed(event) * _SHARE_OF_TIMEOUT
-    session, boxes = spool.session_of(ticket), [Outbox(name) for name in destinations]
+    session, boxes = spool.session_of(ticket), [Queue(name) for name in destinations]
     while True:
         waited = time.monotonic() - started
         if os.path.exists(ticket):

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from archiver.capture import spool
 from archiver.claude import paths
 from archiver.errors import Damaged
 from archiver.format import compression, cutting, keys
-from archiver.format.archive import Folder
+from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.state import heads, home
+from archiver.state import home, sessions
 from archiver.system import posix, progress
 from archiver.system.span import Span
 from archiver.system.threads import CPU_WORKERS, in_order
-from archiver.writing import spool
 
 THOROUGH_BUDGET = 4 << 20
 """So many new bytes get zstd's slowest level, which costs the worker about half a second."""
@@ -35,14 +35,18 @@ def opened(path: str) -> Iterator[tuple[Span, list[int]]]:
     try:
         status = os.fstat(descriptor)
         cutting.refuse_if_huge(path, status.st_size)
-        yield Span(descriptor, 0, status.st_size), heads.stamp(status)
+        yield Span(descriptor, 0, status.st_size), sessions.stamp(status)
     finally:
         os.close(descriptor)
 
 
 class FileWriter:
     def __init__(
-        self, folder: Folder, previous: Manifest | None, thorough: bool, advance: progress.Advance
+        self,
+        folder: StoredSession,
+        previous: Manifest | None,
+        thorough: bool,
+        advance: progress.Advance,
     ) -> None:
         self._folder = folder
         self._root = home.path("store", folder.prefix)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 
 from archiver.format import keys
-from archiver.state import outbox, problems
+from archiver.state import problems
 from archiver.system.text import one_line
+from archiver.transfer import queues
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def for_session_start(policy: Policy) -> str | None:
     for topic in (problems.HOOK, problems.SPOOL, problems.SWEEP):
         messages.append(problems.Problem(topic).message)
     problems.clear(problems.HOOK)  # it is over, and has now been told
-    for box in outbox.every():
+    for box in queues.every():
         problem = problems.Problem(box.topic)
         lasting = time.time_ns() - problem.first_seen >= keys.DAY_NS
         if problem.message and (problem.urgent or lasting) and (owed := box.count()):

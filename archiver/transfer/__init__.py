@@ -1,0 +1,1 @@
+"""From one archive to another: destinations, what may leave, and sending it."""

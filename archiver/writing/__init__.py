@@ -1,1 +1,0 @@
-"""The way in: hook, spool, seal and push."""
