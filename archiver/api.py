@@ -8,15 +8,12 @@ from typing import Any
 import msgspec
 
 from archiver.capture import spool
-from archiver.errors import ArchiverError
 from archiver.format.archive import LOCAL, Archive
-from archiver.plugin_host.guard import open_destination
 from archiver.reading.reader import Reader
-from archiver.settings import config
-from archiver.settings.policy import URL_VARIABLE, Policy, normal_url
-from archiver.settings.schema import DestinationSettings
-from archiver.state import store
-from archiver.system.text import without_credentials
+from archiver.settings.policy import Policy
+from archiver.state import home, store
+from archiver.transfer import destinations
+from archiver.transfer.destinations import Destination
 
 Warn = Callable[[str], object]
 
@@ -35,17 +32,22 @@ def open_archive(
     """
     seal_waiting(warn)
     archives: list[Archive] = [store.open_store()] if source in (None, LOCAL) else []
-    for name, destination in _destinations(source, warn).items():
-        changes = {
-            "options": destination.options | dict(options or {}),
-            "identity": os.fspath(identity) if identity else destination.identity,
-        }
-        archives.append(open_destination(name, msgspec.structs.replace(destination, **changes)))
+    for destination in _destinations(source, warn):
+        destination.settings = msgspec.structs.replace(
+            destination.settings,
+            options=destination.settings.options | dict(options or {}),
+            identity=os.fspath(identity) if identity else destination.settings.identity,
+        )
+        archives.append(destination.open())
     return Reader(archives, warn)
 
 
 def seal_waiting(warn: Warn) -> None:
     """Bring what hooks have saved into the store, so that it can be seen."""
+    if home.is_from_first_release():
+        from archiver import upgrade
+
+        upgrade.run()
     if spool.waiting():
         from archiver.capture import seal
 
@@ -53,31 +55,14 @@ def seal_waiting(warn: Warn) -> None:
             warn(failure)
 
 
-def _destinations(source: str | None, warn: Warn) -> dict[str, DestinationSettings]:
+def _destinations(source: str | None, warn: Warn) -> list[Destination]:
     if source == LOCAL:
-        return {}
+        return []
     policy = Policy()
-    is_url = source is not None and (":" in source or "/" in source)
-    if policy.error and source and not is_url:
-        raise ArchiverError(policy.error)
+    if source is None:
+        found = [each for each in destinations.in_force(policy) if not each.settings.write_only]
+    else:
+        found = [destinations.resolve(source, policy)]
     if policy.error:
         warn(policy.error)
-    known = {} if policy.error else config.destinations(policy)
-    if url := policy.extra_url():
-        known[URL_VARIABLE] = DestinationSettings(url=url)
-    if source is None:
-        return {
-            name: destination for name, destination in known.items() if not destination.write_only
-        }
-    if source in known:
-        return {source: known[source]}
-    if not is_url:
-        names = ", ".join([LOCAL, *known])
-        raise ArchiverError(f"no destination is named {source!r}; give a URL, or one of: {names}")
-    url = normal_url(source)
-    same = [name for name, destination in known.items() if destination.url == url]
-    return (
-        {same[0]: known[same[0]]}
-        if same
-        else {without_credentials(url): DestinationSettings(url=url)}
-    )
+    return found

@@ -395,7 +395,7 @@ def test_push_all_makes_three_requests_a_session(machine, relay, relayed):
     relay.sent.clear()
     machine("push", "--all")
 
-    assert b"".join(relay.sent).count(b" HTTP/1.1\r\n") == 1 + 3 * 30
+    assert b"".join(relay.sent).count(b" HTTP/1.1\r\n") == 2 + 3 * 30  # and two listings
 
 
 def test_a_command_imports_no_cloud_library_that_it_does_not_use(machine, session, bucket, s3):

@@ -90,6 +90,7 @@ WRONG = {
     ),
     "full_size_object": (storing(lambda s, k, d, t: (k, d[: 16 << 20])), "all of a large object"),
     "repeated_put": (storing(refuse_repeats), "Let a put be repeated"),
+    "create_only_put": ({"put_if_absent": lambda s, k, d, t: None}, "store a new object"),
     "concurrent_puts": (storing(through_one_buffer), "several threads"),
     "atomic_put": (storing(in_two_steps), "make put atomic"),
     "tags": (

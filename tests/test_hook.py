@@ -279,19 +279,22 @@ def test_a_home_that_cannot_be_made_is_exit_1(machine, session):
     assert done.out == "" and str(session.path) in done.err
 
 
-def test_it_imports_nothing_heavy(machine, session, bucket):
+@pytest.mark.parametrize("event", ["PreCompact", "SessionEnd", "Stop"])
+def test_it_imports_nothing_heavy(machine, session, bucket, event):
+    config = machine.archiver_home / "config.toml"
+    config.write_text('exclude = ["~/private"]\n' + config.read_text())
+    machine("status")
+    # With -S, nothing that the environment's own start-up files import can hide among these.
     listing = (
-        "import sys, os; from archiver.capture import hook; hook.main([]); print(*sys.modules)"
+        f"import sys; sys.path += {sys.path!r}; import os, json, select, fcntl, blake3, encodings.utf_8_sig\n"
+        "allowed = set(sys.modules)\n"
+        "from archiver.capture import hook; hook.main([]); print(*set(sys.modules) - allowed)"
     )
-    machine.program = [sys.executable, "-c", listing]
+    machine.program = [sys.executable, "-S", "-c", listing]
 
-    loaded = {name.partition(".")[0] for name in machine.hook(session).out.split()}
+    loaded = {name.partition(".")[0] for name in machine.hook(session, event).out.split()}
 
-    assert "blake3" in loaded
-    heavy = (
-        "click pluggy fsspec msgspec zstandard tomllib socket subprocess dataclasses archiver_local"
-    )
-    assert not loaded & set(heavy.split())
+    assert loaded == {"archiver", "__future__"}
 
 
 def test_everything_it_writes_is_private(machine, session):

@@ -6,13 +6,12 @@ import random
 import string
 
 import pytest
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from archiver.format import cutting
 from archiver.format.masking import Masker
-from tests.support.machine import files_in, manifests_in
+from tests.support.machine import everything_in, manifests_in
 
 ALPHANUMERIC = string.ascii_letters + string.digits
 
@@ -187,15 +186,6 @@ def test_rows_stay_valid_json(value, ascii_only, pattern):
     assert json.loads(
         mask(json.dumps({"row": value}, ensure_ascii=ascii_only), pattern)
     ).keys() == {"row"}
-
-
-def everything_in(bucket):
-    return "".join(
-        (
-            zstandard.decompress(path.read_bytes()) if path.suffix == ".zst" else path.read_bytes()
-        ).decode(errors="replace")
-        for path in files_in(bucket)
-    )
 
 
 def test_a_destinations_copy_is_masked_everywhere_and_get_says_so(machine, bucket):

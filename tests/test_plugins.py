@@ -84,7 +84,7 @@ def test_four_methods_get_masking_encryption_retries_and_every_command(
     machine("prune", "--older-than", "90d", "--yes", *there)
     assert [row["session_id"] for row in machine.json("list", *there)] == [new.id]
     machine("delete", new.id, "--yes", *there)
-    assert files_in(tmp_path / "d") == []
+    assert files_in(tmp_path / "d") == [tmp_path / "d" / "v1" / "ada" / "deleted" / new.id]
 
 
 OPENS = (
@@ -192,7 +192,7 @@ def test_a_new_plugin_is_typed_and_passes_its_own_tests_unedited(machine):
         text=True,
     )
 
-    assert "15 passed" in tests.stdout and (project / "archiver_my_store" / "py.typed").exists()
+    assert "16 passed" in tests.stdout and (project / "archiver_my_store" / "py.typed").exists()
     for name in ("my-store", "s3", "../x"):
         machine("plugins", "new", name, code=1)
 
@@ -211,3 +211,14 @@ def test_the_documented_listener_logs_context_pressure(machine, session, bucket,
         "82",
         session.id,
     )
+
+
+@pytest.mark.parametrize("error", ["archiver.StorageError", "ConnectionRefusedError"])
+def test_an_outage_while_opening_a_storage_is_no_refusal(machine, session, plug_in, error):
+    plug_in("demo", f"{OPENS}raise {error}('the service is down')")
+    assert "added all the same" in machine("destination", "add", "demo", "demo://x").err
+    machine.hook(session)
+
+    assert "the service is down" in machine("push", code=1).err
+    assert machine.greeting(session) == ""
+    assert machine.json("list")[0]["session_id"] == session.id

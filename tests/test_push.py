@@ -11,12 +11,8 @@ import time
 import pytest
 
 from archiver.system import posix
-from tests.support.machine import backdate, eventually, files_in, manifests_in
+from tests.support.machine import backdate, eventually, files_in, manifests_in, sessions_in
 from tests.support.servers import program
-
-
-def sessions_in(bucket):
-    return [manifest["session_id"] for manifest in manifests_in(bucket)]
 
 
 def age_segments(bucket, days):
@@ -71,14 +67,17 @@ def test_a_project_that_is_excluded_while_it_is_owed_is_not_sent(machine, sessio
 
 
 def test_a_changed_url_is_a_new_destination(machine, session, bucket):
+    bucket.rename(bucket.with_name("unmounted"))
     machine.hook(session)
-    machine.settle()
+    machine("push", code=1)
+    machine.kill_workers()
+    (elsewhere := bucket.with_name("elsewhere") / "v1").mkdir(parents=True)
     config = machine.archiver_home / "config.toml"
     config.write_text(config.read_text().replace("/bucket", "/elsewhere"))
 
-    machine("push")
+    machine("push", code=1)
 
-    assert not bucket.with_name("elsewhere").exists()
+    assert files_in(elsewhere) == []
 
 
 def test_archiver_url_gets_only_its_own_hooks_session(machine, session, bucket, tmp_path):
@@ -291,16 +290,18 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
     machine("save")
     machine("push", "--all")
     machine.settle()
-    [outbox] = (machine.archiver_home / "state" / "destinations").iterdir()
+    [queue] = (machine.archiver_home / "queue").iterdir()
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     shown = []
     for stderr in (theirs, subprocess.PIPE):
         shutil.rmtree(bucket / "v1")
-        with posix.Lock(str(outbox / "push.lock")):  # as if a worker were slow
+        with posix.Lock(
+            str(machine.archiver_home / "locks" / f"push-{queue.name}")
+        ):  # as if a worker were slow
             command = [*machine.program, "push", "--all"]
             process = subprocess.Popen(command, env=machine.env, stderr=stderr)
-            eventually(lambda: any((outbox / "owed").iterdir()))
+            eventually(lambda: any((queue / "owed").iterdir()))
             time.sleep(2)
         shown.append(process.communicate()[1])
 

@@ -44,7 +44,7 @@ def story(machine, session):
         "Bash", "\n".join(f"line {n}" for n in range(500)), tokens=90_000, command="seq 500"
     )
     session.subagent("a1").says("Survey the tests.").replies("There are **nine**.")
-    session.clock = session.clock.replace(year=session.clock.year + 1)
+    session.days_ago(-365)
     session.compacts("auto", 150_000).replies("Carrying on.", tokens=4000)
     machine("save")
     return session

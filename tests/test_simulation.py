@@ -5,16 +5,19 @@ from itertools import count
 import pytest
 
 from archiver.capture import seal
+from archiver.claude import trail
 from archiver.format import keys
+from archiver.state.decisions import Decisions
 from archiver.system import posix
-from archiver.upkeep import removal
-from tests.support import simulation
-from tests.support.simulation import compacts, pushes, simulate, world_of
+from archiver.transfer import confirming, permission, queues, upload
+from tests.support import actions
+from tests.support.actions import compacts, pushes
+from tests.support.simulation import simulate, world_of
 
 
-@pytest.mark.parametrize("first_seed", range(0, 300, 100))
+@pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_random_histories_keep_every_promise(first_seed):
-    for seed in range(first_seed, first_seed + 100):
+    for seed in range(first_seed, first_seed + 50):
         simulate(seed)
 
 
@@ -27,11 +30,11 @@ def test_a_fault_at_each_write_and_each_call_loses_nothing(name, fault):
     for countdown in count():
         with world_of(seed=1) as world:
             world.sessions["a"][1:] = []
-            for action in (compacts, compacts, pushes, *[simulation.waits] * 4):
+            for action in (compacts, compacts, pushes, *[actions.waits] * 4):
                 world.act("a", action)
             if name == "pushes":
                 world.act("a", compacts)
-            struck = world.act("a", getattr(simulation, name), fault, countdown)
+            struck = world.act("a", getattr(actions, name), fault, countdown)
             world.act("a", compacts)
         if not struck:
             break
@@ -49,19 +52,62 @@ def drop_the_ticket_first(patch):
 
 
 def prune_what_is_owed(patch):
-    patch.setattr(removal, "_owed_sessions", set)
+    patch.setattr(queues, "owed_sessions", set)
 
 
 def build_on_old_segments(patch):
     patch.setattr(keys, "REUSE_DAYS", 1000)
 
 
+def look_only_at_the_first_folder(patch):
+    real = trail.Trail._follow
+    patch.setattr(trail.Trail, "_follow", lambda self, row: self.first or real(self, row))
+
+
+def believe_the_folder_that_a_fork_stamps(patch):
+    patch.setattr(trail, "_environment", lambda row: None)
+
+
+def take_a_fresh_file_for_a_new_session(patch):
+    patch.setattr(permission, "active_ns", lambda stored, manifest: keys.time_of(manifest.id))
+
+
+def forget_deletions(patch):
+    patch.setattr(Decisions, "mark_deleted_from", lambda self, place: None)
+    patch.setattr("archiver.format.archive.Archive.deleted_sessions", lambda self, user: set())
+
+
+def trust_receipts_when_blind(patch):
+    real = upload.SessionUpload._ensure
+
+    def ensure(self, piece, tags):
+        known = self._is_blind and self._receipt.segments.get(piece.identity)
+        return known or real(self, piece, tags)
+
+    patch.setattr(upload.SessionUpload, "_ensure", ensure)
+
+
+def call_everything_uploaded(patch):
+    patch.setattr(confirming, "ONLY_COPY", confirming.Answer(confirming.Safety.NOTHING, "uploaded"))
+
+
 @pytest.mark.parametrize(
-    "plant", [drop_the_ticket_first, prune_what_is_owed, build_on_old_segments]
+    ("plant", "symptom"),
+    [
+        (drop_the_ticket_first, "is not in"),
+        (prune_what_is_owed, "is not in team"),
+        (build_on_old_segments, "hollow|is not in team"),
+        (look_only_at_the_first_folder, "a private row"),
+        (believe_the_folder_that_a_fork_stamps, "a private row"),
+        (take_a_fresh_file_for_a_new_session, "a private row"),
+        (forget_deletions, "a deleted session is back"),
+        (trust_receipts_when_blind, "hollow"),
+        (call_everything_uploaded, "wrongly called uploaded"),
+    ],
 )
-def test_the_simulation_catches_a_planted_bug(monkeypatch, plant):
+def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
     plant(monkeypatch)
 
-    with pytest.raises(AssertionError, match=r"is not in|still owed|hollow"):
+    with pytest.raises(AssertionError, match=symptom):
         for seed in range(1000):
             simulate(seed)

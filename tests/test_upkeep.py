@@ -77,14 +77,14 @@ def test_a_session_that_is_owed_is_not_pruned_and_a_tmpdir_is_no_safe_copy(
     machine, session, bucket
 ):
     machine("destination", "add", "scratch", "tmpdir:")
-    bucket.rmdir()
-    bucket.touch()
+    unmounted = bucket.rename(bucket.with_name("unmounted"))
     machine.hook(session)
     machine("push", code=1)
 
     assert "still owed" in machine("prune", "--older-than", "0d", "--yes").err
+    machine.kill_workers()
+    unmounted.rename(bucket)
     assert "the only copy" in machine("delete", session.id, code=1).out
-    bucket.unlink()
     machine("push")
     assert "uploaded" in machine("prune", "--older-than", "0d", "--yes").out
     assert files_in(machine.store) == [] and machine.get(session.id) == session.data

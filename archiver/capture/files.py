@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from typing import NamedTuple
+
+import msgspec
 
 from archiver.capture import spool
-from archiver.claude import paths
 from archiver.errors import Damaged
 from archiver.format import compression, cutting, keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.state import home, sessions
+from archiver.state import home
+from archiver.state.sessions import Stamp
 from archiver.system import posix, progress
 from archiver.system.span import Span
 from archiver.system.threads import CPU_WORKERS, in_order
@@ -19,66 +23,103 @@ THOROUGH_BUDGET = 4 << 20
 """So many new bytes get zstd's slowest level, which costs the worker about half a second."""
 
 
-def sidecar_files(transcript: str, stem: str, loose: list[str]) -> dict[str, str]:
-    """Return where each of a session's other files is, by its path in the manifest."""
-    root, folder = os.path.splitext(transcript)[0], os.path.dirname(transcript)
-    found = {
-        paths.sidecar_path(stem, name): f"{root}/{name}" for name in paths.sidecars(transcript)
-    }
-    return found | {name: f"{folder}/{name}" for name in loose if paths.is_plain_name(name)}
-
-
 @contextmanager
-def opened(path: str) -> Iterator[tuple[Span, list[int]]]:
+def opened(path: str) -> Iterator[tuple[Span, Stamp]]:
     """Yield all of a file as it is now, and its stamp."""
     descriptor = posix.open_regular(path)
     try:
         status = os.fstat(descriptor)
         cutting.refuse_if_huge(path, status.st_size)
-        yield Span(descriptor, 0, status.st_size), sessions.stamp(status)
+        yield Span(descriptor, 0, status.st_size), Stamp.of(status)
     finally:
         os.close(descriptor)
 
 
+class Content(NamedTuple):
+    """A file that is to be saved: the stored segments that it starts with, and the rest."""
+
+    path: str
+    base: list[Segment]
+    rest: Span
+
+
+class Baseline:
+    """An earlier snapshot, as far as a new one can build on it. It only reads."""
+
+    def __init__(self, stored: StoredSession, manifest: Manifest | None) -> None:
+        self._stored = stored
+        self._root = home.path("store", stored.prefix)
+        self.files = {file.path: file for file in manifest.files} if manifest else {}
+        self._by_content = {keys.undated(s.key): s for s in (manifest.segments if manifest else ())}
+
+    def sound(self, segment: Segment) -> Segment | None:
+        """Return a segment as it is on disk now; None if it is missing or damaged."""
+        if spool.is_on_disk(self._root + segment.key, segment.stored):
+            return segment
+        try:  # a repair compresses it again, which changes its size
+            _, frame = self._stored.read_with_frame(segment)
+        except Damaged:
+            return None
+        return msgspec.structs.replace(segment, stored=len(frame))
+
+    def with_content(self, key: str) -> Segment | None:
+        """Return the segment that has this key's content, whatever its date."""
+        known = self._by_content.get(keys.undated(key))
+        return known and self.sound(known)
+
+    def whole_file(self, path: str) -> File | None:
+        if not (file := self.files.get(path)):
+            return None
+        segments = self._sound_start(file.segments)
+        return File.of(path, segments) if len(segments) == len(file.segments) else None
+
+    def extended(self, content: Content) -> Content:
+        """Move into a file's base every further segment that its rest starts with."""
+        path, base, rest = content
+        before = self.files[path].segments if path in self.files else []
+        if [segment.key for segment in before[: len(base)]] != [segment.key for segment in base]:
+            return content
+        more = self._sound_start(before[len(base) :])
+        more = more[: cutting.reusable(rest, [(segment.key, segment.size) for segment in more])]
+        return Content(path, base + more, rest.after(sum(segment.size for segment in more)))
+
+    def has(self, content: Content) -> bool:
+        """Tell whether a file, once extended, is exactly as it was."""
+        path, base, rest = content
+        file = self.whole_file(path)
+        if not file or file.digests[: len(base)] != [segment.digest for segment in base]:
+            return False
+        unsettled = file.segments[len(base) :]
+        if rest.size != sum(segment.size for segment in unsettled):
+            return False
+        for segment in unsettled:
+            if keys.digest(rest.first(segment.size).blocks()) != segment.digest:
+                return False
+            rest = rest.after(segment.size)
+        return True
+
+    def _sound_start(self, segments: list[Segment]) -> list[Segment]:
+        return list(filter(None, takewhile(bool, map(self.sound, segments))))
+
+
 class FileWriter:
+    """Cuts, compresses and stores the part of each file that the store lacks."""
+
     def __init__(
-        self,
-        folder: StoredSession,
-        previous: Manifest | None,
-        thorough: bool,
-        advance: progress.Advance,
+        self, stored: StoredSession, baseline: Baseline, thorough: bool, advance: progress.Advance
     ) -> None:
-        self._folder = folder
-        self._root = home.path("store", folder.prefix)
-        self._previous = {file.path: file for file in previous.files} if previous else {}
-        self._known = {keys.undated(s.key): s for s in (previous.segments if previous else ())}
+        self._stored, self._baseline, self._advance = stored, baseline, advance
         self._budget = THOROUGH_BUDGET if thorough else 0
-        self._advance = advance
 
-    def intact(self) -> dict[str, File]:
-        """Return the previous snapshot's files whose segments are all still on disk."""
-        files = self._previous.items()
-        return {path: file for path, file in files if all(map(self._is_on_disk, file.segments))}
-
-    def write(self, path: str, base: list[Segment], rest: Span) -> File:
-        before = self._previous[path].segments if path in self._previous else []
-        if before[: len(base)] == base:  # another snapshot may have been sealed since the hook ran
-            more = []
-            for segment in before[len(base) :]:
-                if not self._is_on_disk(segment):
-                    break
-                more.append(segment)
-            more = more[: cutting.reusable(rest, [(s.key, s.size) for s in more])]
-            base, rest = base + more, rest.after(kept := sum(segment.size for segment in more))
-            self._advance(kept)
-
+    def write(self, content: Content) -> File:
+        path, base, rest = content
+        self._advance(sum(segment.size for segment in base))
         level = compression.FAST
         if rest.size <= self._budget:
             level, self._budget = compression.THOROUGH, self._budget - rest.size
-        pieces = cutting.cut(rest, of_rows=path.endswith(".jsonl"))
         new = in_order(
             lambda piece: self._store(*piece, level),
-            pieces,
+            cutting.cut(rest, of_rows=path.endswith(".jsonl")),
             CPU_WORKERS,
             lambda piece: piece[0].size,
         )
@@ -87,22 +128,11 @@ class FileWriter:
     def _store(self, span: Span, whole_rows: bool, level: int) -> Segment:
         content = span.read()
         key = keys.segment_key(keys.digest([content]), whole_rows)
-        segment = self._known.get(keys.undated(key))
-        if not (segment and self._is_on_disk(segment)):
-            segment = Segment(key, len(content), self._put(key, content, level))
-        self._advance(len(content))
+        # An older snapshot may name today's key too, with its size, so a sound object must stay.
+        segment = self._baseline.with_content(key) or self._baseline.sound(Segment(key, span.size))
+        if not segment:
+            frame = compression.compress(content, level)
+            self._stored.put_segment(key, frame, {})
+            segment = Segment(key, span.size, len(frame))
+        self._advance(span.size)
         return segment
-
-    def _put(self, key: str, content: bytes, level: int) -> int:
-        # An earlier snapshot may name this very object, with its size, so a sound one must stay.
-        if os.path.exists(self._root + key):
-            try:
-                return len(self._folder.read_with_frame(Segment(key, len(content)))[1])
-            except Damaged:
-                pass
-        frame = compression.compress(content, level)
-        self._folder.put_segment(key, frame, {})
-        return len(frame)
-
-    def _is_on_disk(self, segment: Segment) -> bool:
-        return spool.is_on_disk(self._root + segment.key, segment.stored)

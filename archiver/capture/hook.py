@@ -8,20 +8,25 @@ from __future__ import annotations
 import os
 import time
 
-from archiver.capture import spool
+from archiver.capture import exclusion, spool
 from archiver.claude import paths, payload
 from archiver.claude.payload import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
-from archiver.settings.policy import Policy, environment_user, must_wait
-from archiver.state import notes, problems, sessions
+from archiver.settings import environment
+from archiver.settings.policy import Policy
+from archiver.state import home, notes, problems
+from archiver.state.decisions import Decisions
 from archiver.system import posix
-from archiver.system.text import one_line, without_credentials
+from archiver.system.text import one_line
 from archiver.transfer import queues
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from archiver.settings.digest import RuleDigest
+    from archiver.settings.environment import EnvironmentUrl
 
 HELP = """Save the session named by the hook payload on stdin.
 
@@ -68,9 +73,10 @@ def _fail(call: HookCall | None, error: BaseException) -> int:
 
 def _may_block(session: str) -> bool:
     """Block once, and let the next try through: a full session cannot go on without compacting."""
-    was_blocked = notes.load(session).get("blocked", False)
-    notes.update(session, blocked=not was_blocked)
-    return not was_blocked
+    noted = notes.HookNotes(session)
+    noted.blocked = not noted.blocked
+    noted.save()
+    return noted.blocked
 
 
 def _say(stream: int, text: str) -> None:
@@ -81,110 +87,101 @@ def _say(stream: int, text: str) -> None:
 
 
 class HookCall:
+    """One run of the hook."""
+
     def __init__(self, given: payload.Payload) -> None:
         self.started = time.monotonic()
         self.payload = given
         self.policy = Policy()
         self.session = keys.name_of(given.session_id)
-        self.rule: dict[str, object] = {}
+        self.rule: RuleDigest = {}
         self.ticket: str | None = None
-        self.project: str | None = None
 
     def run(self) -> None:
+        if home.is_from_first_release():
+            from archiver import upgrade
+
+            upgrade.run()
         event = self.payload.event
         if event == SESSION_START:
             self._start_session()
         elif event in (STOP, SUBAGENT_STOP):
             self._note_window()
-            if must_wait() and event == STOP:
+            if environment.must_wait() and event == STOP:
                 self._save()
             else:
                 self._retry_what_is_owed()
         elif event in (PRE_COMPACT, SESSION_END):
             self._save()
 
-    def _is_excluded(self, head: sessions.Head, transcript: str | None) -> bool:
-        here = paths.hook_project()
-        self.project = (
-            head.project
-            or here
-            or (transcript and paths.project_of(transcript))
-            or self.payload.cwd
+    def _is_excluded(self, transcript: str) -> bool:
+        return exclusion.is_plainly_excluded(
+            self.session, transcript, self.policy, paths.hook_project(), self.payload.cwd
         )
-        if not (self.policy.excludes(self.project) or self.policy.excludes(here)):
-            return False
-        if transcript and not self.policy.excludes(head.project or paths.project_of(transcript)):
-            head.project = here or self.project  # so that the sweep, which sees only rows, knows
-            head.save()
-        return True
 
     def _note_window(self) -> None:
         given = self.payload
         size = given.figures["context_window_size"]
-        if size and not self.policy.excludes(paths.hook_project() or given.cwd):
-            notes.note_window(
-                self.session, given.model, size, subagent=given.event == SUBAGENT_STOP
-            )
+        if size and not self.policy.first_excluded([paths.hook_project(), given.cwd]):
+            is_subagent = given.event == SUBAGENT_STOP
+            notes.note_window(self.session, given.model, size, subagent=is_subagent)
 
     def _retry_what_is_owed(self) -> None:
-        if spool.waiting() or any(box.owed() for box in queues.every()):
+        if spool.waiting() or queues.owed_sessions():
             spool.start_worker()
 
     def _start_session(self) -> None:
-        from archiver.capture import notices
+        from archiver.capture import greeting
 
-        note = None
-        if self.payload.source == "compact" and not self.payload.agent_id:
-            transcript = self.payload.transcript()
-            if transcript and not self._is_excluded(sessions.Head(self.session), transcript):
-                from archiver.capture import recall
-
-                note = recall.note_for(self.session, transcript, self.policy)
-        notice = None if self.payload.agent_id else notices.for_session_start(self.policy)
-        if reply := payload.session_start_reply(notice, note):
-            _say(1, reply)
-        if self.payload.source in (None, "startup"):
+        given, note = self.payload, None
+        if not given.agent_id:
+            if given.source == "compact":
+                note = self._recall()
+            if reply := payload.session_start_reply(greeting.for_user(self.policy), note):
+                _say(1, reply)
+        if given.source in (None, "startup"):
             spool.start_worker("--sweep", f"--except={self.session}")
         else:
             self._retry_what_is_owed()
 
-    def _save(self) -> None:
-        given = self.payload
-        compacting = given.event == PRE_COMPACT
-        # A waiting ticket is about to change the head, so it must be looked for first.
-        may_skip = not compacting and not spool.waiting(self.session)
-        transcript, head = given.transcript(), sessions.Head(self.session)
-        if not transcript or self._is_excluded(head, transcript):
-            return self._retry_what_is_owed()
-        files = self._open_files(transcript)
-        stamps = {path: sessions.stamp(os.fstat(descriptor)) for path, descriptor in files.items()}
-        if may_skip and (head.away == "deleted" or (head.away and head.is_unchanged(stamps))):
-            return self._retry_what_is_owed()
+    def _recall(self) -> str | None:
+        transcript = self.payload.transcript()
+        if not transcript or self._is_excluded(transcript):
+            return None
+        from archiver.capture import recall
 
+        return recall.note_for(self.session, transcript, self.policy)
+
+    def _save(self) -> None:
+        given, transcript = self.payload, self.payload.transcript()
+        if transcript and not given.names_its_session:
+            from archiver.capture import naming
+
+            given.session_id = naming.session_id_for(given.session_id, transcript)
+            self.session = keys.name_of(given.session_id)
+        if not transcript or self._is_excluded(transcript) or self._stays_deleted():
+            self._retry_what_is_owed()
+            return
+
+        files = self._open_files(transcript)
         compacted = list(files.values())[-1]
-        if compacting and self.policy.may_wait(given.trigger):
+        if given.event == PRE_COMPACT and self.policy.may_wait(given.trigger):
             from archiver.capture import waiting
 
-            self.rule = self.policy.rule(
-                given.trigger, waiting.usage(self.session, given, compacted)
-            )
-        header = self._header(head, transcript)
+            usage = waiting.usage(self.session, given, compacted)
+            self.rule = self.policy.rule(given.trigger, usage)
+        project = paths.hook_project() or paths.project_of(transcript) or given.cwd
+        own_url = self.policy.environment_url(project)
+        header = self._header(transcript, project, own_url)
         self.ticket, lock = spool.submit(self.session, header, files)
-        if compacting and not given.agent_id:
+        if given.event == PRE_COMPACT and not given.agent_id:
             self._note(compaction={"trigger": given.trigger, **given.figures})
 
         asked = time.time_ns()
-        own = [f"--own={extra}"] if (extra := self.policy.extra_id(self.project)) else []
-        if compacting and given.trigger == "auto":
-            # The client has rows still to flush. The worker takes the lock, and waits for them.
-            spool.start_worker(*own, "--late", str(lock), str(compacted), inherit=(lock, compacted))
-            os.close(lock)
-        else:
-            os.close(lock)
-            spool.start_worker(*own)
-        for descriptor in files.values():
+        self._hand_over(lock, compacted, own_url)
+        for descriptor in (lock, *files.values()):
             os.close(descriptor)
-        if must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
+        if environment.must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
             from archiver.capture import waiting
 
             waiting.until_uploaded(
@@ -192,11 +189,26 @@ class HookCall:
             )
         if self.rule.get("block_on_failure"):
             self._note(blocked=False)
-        return None
+
+    def _stays_deleted(self) -> bool:
+        """Only a compaction brings a session back, and one may be waiting in the spool."""
+        if self.payload.event == PRE_COMPACT or spool.waiting(self.session):
+            return False
+        return Decisions(self.session).is_deleted
+
+    def _hand_over(self, lock: int, compacted: int, own_url: EnvironmentUrl | None) -> None:
+        own = [f"--own={own_url.id}"] if own_url else []
+        if self.payload.event == PRE_COMPACT and self.payload.trigger == "auto":
+            # The client has rows still to flush. The worker takes the lock, and waits for them.
+            spool.start_worker(*own, "--late", str(lock), str(compacted), inherit=(lock, compacted))
+        else:
+            spool.start_worker(*own)
 
     def _note(self, **values: object) -> None:
         try:
-            notes.update(self.session, **values)
+            noted = notes.HookNotes(self.session)
+            vars(noted).update(values)
+            noted.save()
         except OSError:
             pass  # the transcript is saved, and that is what the exit code reports
 
@@ -210,15 +222,17 @@ class HookCall:
             files[paths.sidecar_path(stem, name)] = posix.open_regular(path)
         return files
 
-    def _header(self, head: sessions.Head, transcript: str) -> dict[str, Any]:
+    def _header(
+        self, transcript: str, project: str | None, own_url: EnvironmentUrl | None
+    ) -> dict[str, Any]:
+        """Return what `tickets.Header` reads."""
         given, policy = self.payload, self.policy
-        destinations = policy.owed_to(self.project)
-        extra, url = policy.extra_id(self.project), policy.extra_url()
         return {
             "session_id": given.session_id,
             "transcript_path": transcript,
-            "user": head.user or policy.user,
-            "project": self.project,
+            "user": policy.user,
+            "project": project,
+            "hook_folder": paths.hook_project(),
             "time": time.time_ns(),
             "nonce": os.urandom(4).hex(),
             "event": given.event,
@@ -227,7 +241,7 @@ class HookCall:
             "agent_id": given.agent_id,
             "custom_instructions": given.custom_instructions,
             "figures": given.figures,
-            "destinations": [*destinations, extra] if extra else destinations,
-            "extra_url": url and without_credentials(url),
-            "pinned_user": environment_user(),
+            "destinations": [*policy.destinations, *([own_url.id] if own_url else [])],
+            "extra_url": own_url and own_url.storable_url,
+            "pinned_user": environment.user(),
         }

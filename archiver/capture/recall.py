@@ -28,24 +28,24 @@ def note_for(session: str, transcript: str, policy: Policy) -> str | None:
 
 
 def _note(session: str, span: Span, policy: Policy) -> str | None:
-    noted = notes.load(session)
-    given = dict(noted.get("compaction", {}))
+    noted = notes.HookNotes(session)
+    given = dict(noted.compaction)
     trigger = given.pop("trigger", None)
     context = figures.context(span.blocks_backward())
     full = figures.complete(given, context.tokens, notes.window(session, context.model))
     if not (budget := policy.recall_chars(trigger, full["usage_percent"])):
         return None
 
-    # What was noted at earlier compactions outlives the rows that the client drops.
-    prompts, files = noted.get("prompts", []), noted.get("files", [])
-    scanned = [span.first(_OPENING_SIZE)] * (span.size > _SCAN_SIZE) + [span]
+    prompts, files = noted.prompts, noted.files
+    scanned = [span.first(_OPENING_SIZE), span] if span.size > _SCAN_SIZE else [span]
     for part in scanned:
         found_prompts, found_files = _scan(lines_backward(part.blocks_backward(), _SCAN_SIZE))
         prompts, files = prompts + found_prompts, files + found_files
     prompts = list(dict.fromkeys(prompts))
     prompts = prompts[:1] + prompts[1:][-_REMEMBERED:]
     files = list(dict.fromkeys(reversed(files)))[:_REMEMBERED]
-    notes.update(session, prompts=prompts, files=files[::-1], compaction={})
+    noted.prompts, noted.files, noted.compaction = prompts, files[::-1], {}
+    noted.save()
     return _compose(session, full, prompts, files, budget)
 
 

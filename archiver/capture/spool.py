@@ -11,7 +11,8 @@ import os
 import time
 
 from archiver.format import cutting, keys
-from archiver.state import home, sessions
+from archiver.state import home
+from archiver.state.sessions import SessionState, Stamp
 from archiver.system import posix
 from archiver.system.span import Shrunk, Span
 
@@ -46,7 +47,7 @@ def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple
     """Write a ticket for open files, by their paths in the manifest. Return it and its lock."""
     posix.make_folder(folder())
     with removal_lock(removing=False) as may_build:
-        stored = _stored_segments(sessions.Head(session)) if may_build else {}
+        stored = _stored_segments(SessionState(session)) if may_build else {}
         for _ in range(_READ_ATTEMPTS - 1):
             try:
                 return _write(session, header, files, stored)
@@ -61,9 +62,9 @@ def _write(
     began = time.monotonic_ns()
     statuses = [os.fstat(descriptor) for descriptor in files.values()]
     header = header | {"began": began, "ended": time.monotonic_ns(), "parts": []}
+    cutting.refuse_if_huge(header["transcript_path"], sum(status.st_size for status in statuses))
     remainders = []
     for (path, descriptor), status in zip(files.items(), statuses, strict=True):
-        cutting.refuse_if_huge(path, status.st_size)
         span, segments = Span(descriptor, 0, status.st_size), stored.get(path, [])
         base = segments[: cutting.reusable(span, [(s["key"], s["size"]) for s in segments])]
         remainders.append(span.after(sum(segment["size"] for segment in base)))
@@ -71,7 +72,7 @@ def _write(
             "path": path,
             "base": base,
             "size": remainders[-1].size,
-            "stamp": sessions.stamp(status),
+            "stamp": Stamp.of(status),
         }
         header["parts"].append(part)
 
@@ -88,14 +89,14 @@ def _write(
     return ticket, posix.publish(ticket, blocks())
 
 
-def _stored_segments(head: sessions.Head) -> dict[str, Any]:
+def _stored_segments(state: SessionState) -> dict[str, Any]:
     """Return, by file, the newest snapshot's segments up to the first that is not on disk."""
-    if head.away:
+    if state.is_pruned:
         return {}
     stored: dict[str, Any] = {}
     try:
-        manifest = posix.read_file(head.store_path(keys.manifest_key(head.newest)), 64 << 20)
-        root = head.store_path("")
+        manifest = posix.read_file(state.store_path(keys.manifest_key(state.newest)), 64 << 20)
+        root = state.store_path("")
         for file in json.loads(manifest)["files"]:
             stored[file["path"]] = segments = []
             for segment in file["segments"] if file["path"].endswith(".jsonl") else ():

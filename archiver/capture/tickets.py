@@ -9,8 +9,12 @@ import msgspec
 from archiver.claude import rows
 from archiver.format import cutting, keys
 from archiver.format.manifest import Segment
+from archiver.state.sessions import Stamp
 from archiver.system import posix
 from archiver.system.span import Span, lines
+
+SAVE = "save"
+"""The event of a capture that no hook made."""
 
 
 class Part(msgspec.Struct):
@@ -19,16 +23,22 @@ class Part(msgspec.Struct):
     path: str
     base: list[Segment]
     size: int
-    stamp: list[int]
+    numbers: tuple[int, int, int] = msgspec.field(name="stamp")
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(*self.numbers)
 
 
 class Header(msgspec.Struct, kw_only=True):
+    """All of a capture but its bytes. A ticket's first line is this, as JSON."""
+
     session_id: str
     transcript_path: str
     user: str
     project: str | None
     time: int
-    nonce: str
+    capture_id: str = msgspec.field(name="nonce")
     """The end of the snapshot's id, by which a second sealing finds the first."""
     event: str
     parts: list[Part]
@@ -40,11 +50,16 @@ class Header(msgspec.Struct, kw_only=True):
     agent_id: str | None = None
     custom_instructions: str | None = None
     figures: dict[str, int | float | None] = {}
+    hook_folder: str | None = None
+    """The project that the client ran the hook for."""
     destinations: list[str] = []
-    extra_url: str | None = None
+    """The ids of those that were in force. Sealing decides which of them get the snapshot."""
+    environment_url: str | None = msgspec.field(default=None, name="extra_url")
     pinned_user: str | None = None
     is_copy: bool = False
     """True for a file that is not the client's own, and may be older than what is stored."""
+    is_dated: bool = False
+    is_named: bool = False
 
 
 class Capture(NamedTuple):

@@ -32,13 +32,13 @@ def until_uploaded(
     if policy.error:
         raise ArchiverError(policy.error)
     allowed = registration.time_allowed(event) * _SHARE_OF_TIMEOUT
-    session, boxes = spool.session_of(ticket), [Queue(name) for name in destinations]
+    session, queues = spool.session_of(ticket), [Queue(name) for name in destinations]
     while True:
         waited = time.monotonic() - started
         if os.path.exists(ticket):
-            topics = [problems.SPOOL] if boxes else []
+            topics = [problems.SPOOL] if queues else []
         else:
-            topics = [box.topic for box in boxes if session in box.owed()]
+            topics = [queue.topic for queue in queues if session in queue.owed()]
         if not topics:
             return
         failures = [p for p in map(problems.Problem, topics) if p.last_seen >= asked_ns]

@@ -8,11 +8,12 @@ from archiver.capture import save, seal, spool, tickets
 from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import stray_output
-from archiver.settings.policy import URL_VARIABLE, Policy, environment_url
+from archiver.settings import environment
+from archiver.settings.policy import Policy
 from archiver.state import home, problems
 from archiver.system import posix
 from archiver.system.threads import Background
-from archiver.transfer import push
+from archiver.transfer import destinations, push
 
 LATE_ROWS_SECONDS = 0.3
 
@@ -37,8 +38,8 @@ def _leave_project() -> None:
     """The project's folder may be removed or unmounted while this process runs."""
     os.environ["ARCHIVER_HOME"] = home.path()
     os.environ["CLAUDE_CONFIG_DIR"] = paths.config_folder()
-    if url := environment_url():
-        os.environ[URL_VARIABLE] = url
+    if url := environment.url():
+        os.environ[environment.URL_VARIABLE] = url
     os.chdir("/")
 
 
@@ -46,8 +47,10 @@ def work(late: list[int] | None, own: str | None, sweep: bool, except_session: s
     policy = Policy()
 
     def pushes() -> dict[str, push.Push]:
-        targets = [] if policy.error else push.targets(policy)
-        return {t.box.id: push.Push(t, policy, trust_environment=t.box.id == own) for t in targets}
+        return {
+            destination.id: push.Push(destination, policy, trust_environment=destination.id == own)
+            for destination in destinations.to_push(policy)
+        }
 
     # Loading a cloud's library is most of an upload's time, so it overlaps the wait and the seal.
     early = pushes() if spool.waiting() else {}
@@ -58,9 +61,11 @@ def work(late: list[int] | None, own: str | None, sweep: bool, except_session: s
     seal.seal_waiting()
     if sweep and not policy.error:
         _sweep(policy, except_session)
-    owed = [each for each in (pushes() | early).values() if each.target.box.owed()]
-    for running in [Background(each.keep_trying) for each in owed]:
-        running.result()
+    owed = [each for each in (pushes() | early).values() if each.queue.owed()]
+    running = [Background(each.keep_trying) for each in owed]
+    settings_held = [each.result() for each in running]
+    if not all(settings_held):
+        spool.start_worker()
 
 
 def _wait_for_late_rows(ticket: int, transcript: int) -> None:

@@ -87,6 +87,18 @@ def is_bookkeeping(line: bytes) -> bool:
     return bool(found) and all(entry.kind is Kind.NOTE for row in found for entry in entries(row))
 
 
+def is_said(row: Row) -> bool:
+    """Tell a prompt, a real reply or a compaction from the client's bookkeeping."""
+    if row.type == "assistant":
+        return bool(row.message and row.message.model != "<synthetic>")
+    return row.is_boundary or any(entry.kind is Kind.PROMPT for entry in entries(row))
+
+
+def is_tool_result(row: Row) -> bool:
+    blocks = _blocks(row.message.content) if row.message else []
+    return any(block.type == "tool_result" for block in blocks)
+
+
 def changed_files(row: Row) -> Iterator[str]:
     if row.type == "assistant" and row.message:
         for block in _blocks(row.message.content):

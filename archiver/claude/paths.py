@@ -11,7 +11,7 @@ from archiver.system.span import MAX_LINE_SIZE, Span, lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
 SIDECAR_FOLDERS = ("subagents", "tool-results")
 _MAX_SLUG = 200
@@ -81,7 +81,7 @@ def project_folder(project: str) -> str:
     return os.path.join(projects_folder(), slug)
 
 
-def sidecars(transcript: str) -> Iterator[str]:
+def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator[str]:
     """Yield the files in a transcript's own folder, relative to that folder. Links are not."""
     root = os.path.splitext(transcript)[0]
     pending = list(SIDECAR_FOLDERS) if os.path.isdir(root) else []
@@ -89,17 +89,26 @@ def sidecars(transcript: str) -> Iterator[str]:
         folder = pending.pop()
         if os.path.islink(os.path.join(root, folder)):
             continue
-        for name in posix.names_in(os.path.join(root, folder)):
-            path = os.path.join(root, folder, name)
-            if os.path.isdir(path):
-                pending.append(f"{folder}/{name}")
-            elif os.path.isfile(path) and not os.path.islink(path):
-                yield f"{folder}/{name}"
+        try:
+            entries = list(os.scandir(os.path.join(root, folder)))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            on_error(error)
+            continue
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(f"{folder}/{entry.name}")
+            elif entry.is_file(follow_symlinks=False):
+                yield f"{folder}/{entry.name}"
 
 
 def subagent_file(transcript: str, agent_id: str) -> str | None:
     wanted = f"/agent-{agent_id}.jsonl"
-    return next((name for name in sidecars(transcript) if name.endswith(wanted)), None)
+    found = sidecars(transcript, on_error=lambda error: None)  # sealing reports it
+    return next((name for name in found if name.endswith(wanted)), None)
 
 
 def loose_subagents(folder: str) -> dict[str, list[str]]:

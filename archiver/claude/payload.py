@@ -45,6 +45,7 @@ class Payload:
         path = fields.get("transcript_path")
         self._path = path if isinstance(path, str) and "\0" not in path else ""
         stem = os.path.splitext(os.path.basename(well_formed(self._path)))[0]
+        self.names_its_session = bool(self._text("session_id"))
         self.session_id = self._text("session_id") or stem[:4096]
 
         self.figures = {name: _figure(fields.get(name)) for name in FIGURES}

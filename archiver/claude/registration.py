@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -31,6 +32,49 @@ def program() -> str:
     Once the program is gone it exits 1 or 127, never the 2 that would block a compaction.
     """
     return shlex.join([sys.executable, "-EP", "-m", "archiver"])
+
+
+def keep_out_of_git(project: str) -> None:
+    """The hook's command has this user's own paths in it, which must not be committed."""
+    import subprocess
+
+    path = settings_path(project)
+    folder, name = os.path.split(path)
+    if shutil.which("git"):
+        listing = ["git", "-C", project, "-c", "core.fsmonitor=", "ls-files", "--", path]
+        if subprocess.run(listing, capture_output=True, check=False).stdout:
+            raise ArchiverError(
+                f"git tracks {path}, and the hook's command has your own paths in it; "
+                f"run `git rm --cached .claude/{name}`, or leave out --scope project"
+            )
+    ignore_file = os.path.join(folder, ".gitignore")
+    if not os.path.exists(ignore_file):
+        posix.make_folder(folder)
+        posix.write_file(ignore_file, [f"{name}\n.gitignore\n".encode()], mode=0o644)
+    elif name.encode() not in (before := posix.read_file(ignore_file, 1 << 20)).splitlines():
+        line_end = b"\n" if before and not before.endswith(b"\n") else b""
+        posix.write_file(ignore_file, [before, line_end, name.encode(), b"\n"], mode=0o644)
+
+
+def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
+    """Check an entry's program. A project's settings may be a stranger's, so none is run."""
+    try:
+        words = [word for word in shlex.split(_command(entry)) if not re.match(r"\w+=", word)]
+    except ValueError:
+        return None
+    is_module = words[-3:] == ["-m", "archiver", "hook"] and len(words) <= 5
+    if not is_module and words[1:] != ["hook"]:
+        return None  # the user built a command of their own around it
+    program_path = os.path.expandvars(os.path.expanduser(words[0]))
+    if not shutil.which(program_path):
+        return f"{words[0]} is gone"
+    if is_module and is_users_own and program_path != sys.executable:
+        import subprocess
+
+        probe = [program_path, "-EP", "-c", "import archiver.__main__"]
+        if subprocess.run(probe, capture_output=True, check=False).returncode:
+            return f"archiver is no longer installed for {words[0]}"
+    return None
 
 
 class ClientSettings:

@@ -48,6 +48,7 @@ class Compaction(msgspec.Struct, rename="camel", gc=False):
 class Attachment(msgspec.Struct, gc=False):
     type: str | None = None
     prompt: msgspec.Raw = ABSENT
+    snapshot: msgspec.Raw = ABSENT
 
 
 class Row(msgspec.Struct, rename="camel", gc=False):
@@ -56,7 +57,9 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     type: str | None = None
     subtype: str | None = None
     uuid: str | None = None
+    session_id: str | None = None
     timestamp: str | None = None
+    cwd: str | None = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None

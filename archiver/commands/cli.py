@@ -20,6 +20,7 @@ COMMANDS = [
     "hook",
     "save",
     "push",
+    "copy",
     "status",
     "list",
     "get",

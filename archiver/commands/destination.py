@@ -1,6 +1,7 @@
 """`archiver destination`"""
 
 import os
+import shlex
 from typing import Any
 
 import click
@@ -8,8 +9,9 @@ import click
 from archiver.commands import options, output
 from archiver.errors import ArchiverError
 from archiver.settings import config
-from archiver.settings.policy import URL_VARIABLE, normal_url
+from archiver.settings.environment import normal_url
 from archiver.settings.schema import DestinationSettings
+from archiver.state import decisions
 from archiver.system.text import count, without_credentials
 from archiver.transfer import queues
 
@@ -46,9 +48,8 @@ def add(
 
     Adding it again tries it again, and changes only what you give.
     """
-    destination = config.destinations(config.valid_policy()).get(name) or DestinationSettings(
-        url=normal_url(url)
-    )
+    known = config.destinations(config.valid_policy())
+    destination = known.get(name) or DestinationSettings(url=normal_url(url))
     if destination.url != normal_url(url):
         raise ArchiverError(
             f"{name!r} is {without_credentials(destination.url)}; remove it, or use another name"
@@ -66,6 +67,12 @@ def connect(name: str, destination: DestinationSettings) -> None:
     connecting.connect(name, destination, output.warn)
     where = f"{without_credentials(destination.url)} (destination {name!r})"
     output.say(f"New snapshots go to {where}. `archiver push --all` sends the older ones.")
+    if destination.projects is not None and destination.projects != ["*"]:
+        widen = shlex.join(["destination", "add", name, without_credentials(destination.url)])
+        output.say(
+            f"It gets only the sessions of {', '.join(destination.projects) or 'no project'}. "
+            f"To send all projects, run: archiver {widen} --projects '*'"
+        )
     if destination.write_only:
         output.say("This identity may only put, so readers leave the destination out.")
 
@@ -81,23 +88,23 @@ def remove(name: str) -> None:
     from archiver.reading.search import database
 
     known = config.destinations(config.valid_policy())
+    # `status` also names ARCHIVER_URL's queues, and those whose destination was edited away.
+    own = [queue for queue in queues.every() if name in (queue.id, queue.addressee().name)]
     if name in known:
-        boxes = [queues.Queue(known[name].id(name))]
         config.remove_destination(name)
-    else:  # as `status` names them: ARCHIVER_URL's, or one that was edited out of the settings
-        boxes = [box for box in queues.every() if name in (box.id, box.address() and URL_VARIABLE)]
-    if not boxes:
+    elif not own:
         raise ArchiverError(
             f"no destination is named {name!r}; there is: {', '.join(known) or 'none'}"
         )
-    owed = sum(box.count() for box in boxes)
-    for box in boxes:
-        box.discard()
+    owed = sum(queue.count() for queue in own)
+    in_use = {entry["place"] for entry in config.valid_policy().destinations.values()}
+    for queue in own:
+        if (place := queue.addressee().place) and place not in in_use:
+            decisions.forget_place(place)
+        queue.discard()
     database.discard(name)
-    output.say(
-        f"Removed {name!r}."
-        + f" It never got {count(owed, 'snapshot')}, still kept here." * (owed > 0)
-    )
+    unsent = f" It never got {count(owed, 'snapshot')}, still kept here." if owed else ""
+    output.say(f"Removed {name!r}.{unsent}")
 
 
 @command.command("list")

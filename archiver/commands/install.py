@@ -13,7 +13,7 @@ from archiver.commands import save as save_command
 from archiver.format import keys
 from archiver.format.archive import LOCAL
 from archiver.settings import config
-from archiver.settings.policy import normal_url
+from archiver.settings.environment import normal_url
 from archiver.settings.schema import DestinationSettings
 
 scope_option = click.option(
@@ -40,6 +40,8 @@ def command(url: str | None, scope: str, trigger: str | None, options: Any) -> N
 
     project = os.getcwd() if scope == "project" else None
     settings = registration.ClientSettings(registration.settings_path(project))
+    if project:
+        registration.keep_out_of_git(project)
     known = config.destinations(config.valid_policy())
     if url:
         url = normal_url(url)

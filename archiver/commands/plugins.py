@@ -7,7 +7,7 @@ import click
 
 from archiver.commands import options, output
 from archiver.plugin_host.guard import GuardedStorage
-from archiver.settings.policy import normal_url
+from archiver.settings.environment import normal_url
 from archiver.settings.schema import DestinationSettings
 from archiver.state import problems
 from archiver.system.text import one_line, without_credentials

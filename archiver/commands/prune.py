@@ -44,17 +44,15 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     """Show what would go, ask, and remove it."""
     from archiver.upkeep import removal
 
-    def copies(doomed: "Removal") -> str:
-        return "uploaded" if removal.has_safe_copy(doomed) else "the only copy"
-
+    remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
     rows = [
         (
-            f"{doomed.folder.user}/{doomed.folder.name}",
-            len(doomed.contents.manifests),
-            local_time(keys.timestamp(doomed.newest)),
-            copies(doomed) if archive.is_local else "",
+            f"{each.folder.user}/{each.folder.name}",
+            len(each.contents.manifests),
+            local_time(keys.timestamp(each.newest)),
+            copies,
         )
-        for doomed in sessions
+        for each, copies in zip(sessions, remaining, strict=True)
     ]
     output.say(output.table(rows, ["session", "snapshots", "newest", ""], numbers=["snapshots"]))
     output.confirm(
@@ -62,3 +60,10 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     )
     removed = removal.remove(archive, sessions, deleting=deleting)
     output.say(f"Removed {count(removed, 'session')} from {archive.name}.")
+
+
+def _other_copies(sessions: "list[Removal]") -> list[str]:
+    from archiver.transfer import confirming
+
+    asked = {each.folder: list(each.contents.manifests) for each in sessions}
+    return [answer.text for answer in confirming.ask_everywhere(asked, output.warn)]

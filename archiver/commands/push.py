@@ -1,14 +1,22 @@
 """`archiver push`"""
 
+from collections import Counter
+from typing import TYPE_CHECKING
+
 import click
 
 from archiver.commands import output
 from archiver.errors import describe
 from archiver.settings import config
 from archiver.settings.policy import Policy
-from archiver.state import problems
+from archiver.state import problems, store
 from archiver.system import progress
 from archiver.system.text import count
+from archiver.transfer import queues
+
+if TYPE_CHECKING:
+    from archiver.transfer.destinations import Destination
+    from archiver.transfer.permission import Hold
 
 
 @click.command("push", cls=output.Command)
@@ -23,31 +31,56 @@ def command(everything: bool) -> None:
 
     Exits 0 when nothing is owed.
     """
-    from archiver.transfer import push
+    from archiver.transfer import queueing
 
     policy = config.valid_policy()
-    for target in push.history_targets(policy) if everything else ():
-        push.owe_everything(target, policy)
+    if everything:
+        for destination in queueing.history_destinations(policy):
+            held = queueing.queue_history(destination, policy, store.every_session())
+            _tell_of_held(destination.name, held)
     push_owed(policy)
 
 
 def push_owed(policy: Policy) -> None:
+    """Empty every queue. Exit 1 if anything is still owed."""
+    from archiver.transfer import destinations
+
+    all_sent = push_to(destinations.to_push(policy), policy)
+    stranded = destinations.stranded(policy)
+    for queue in stranded:
+        output.warn(destinations.describe_stranded(queue, policy))
+    if not all_sent or stranded or problems.Problem(problems.SPOOL).message:
+        raise click.exceptions.Exit(1)
+
+
+def push_to(places: "list[Destination]", policy: Policy) -> bool:
+    """Push, say how it went, and tell whether these destinations are now owed nothing."""
     from archiver.transfer import push
 
-    pushes = [push.Push(target, policy, trust_environment=True) for target in push.targets(policy)]
-    owed = sum(each.target.box.count() for each in pushes)
-    with progress.bar("pushing", owed, " snapshots") as advance:
+    pushes = [push.Push(destination, policy, trust_environment=True) for destination in places]
+    with progress.bar("pushing", sum(p.queue.count() for p in pushes), " snapshots") as advance:
         push.push_all(pushes, advance)
     for each in pushes:
+        name = each.destination.name
+        for message in each.vanished:
+            output.warn(message)
+        _tell_of_held(name, Counter(each.held.values()))
         if each.failure:
-            output.warn(
-                f"{count(each.target.box.count(), 'snapshot')} still owed: {describe(each.failure)}"
-            )
+            owed = count(each.queue.count(), "snapshot")
+            output.warn(f"{owed} still owed: {describe(each.failure)}")
         if each.sent:
-            output.say(f"{each.target.name}: sent {count(each.sent, 'snapshot')}.")
+            output.say(f"{name}: sent {count(each.sent, 'snapshot')}.")
         elif not each.failure:
-            output.say(f"{each.target.name}: nothing is owed.")
-    if not pushes:
+            output.say(f"{name}: nothing is owed.")
+    if not pushes and not queues.owed_sessions():
         output.say("Nothing is owed.")
-    if any(each.failure for each in pushes) or problems.Problem(problems.SPOOL).message:
-        raise click.exceptions.Exit(1)
+    return not any(each.failure for each in pushes)
+
+
+def _tell_of_held(name: str, held: "Counter[Hold]") -> None:
+    from archiver.transfer import queueing
+
+    if held:
+        output.say(
+            f"{name}: held back {count(held.total(), 'session')}: {queueing.describe(held)}."
+        )

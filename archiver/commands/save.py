@@ -6,8 +6,7 @@ import click
 
 from archiver.capture import spool
 from archiver.commands import output
-from archiver.settings import config
-from archiver.settings.policy import must_wait
+from archiver.settings import config, environment
 from archiver.state import problems
 from archiver.system.text import count
 from archiver.transfer import queues
@@ -26,27 +25,26 @@ def command(paths: tuple[str, ...]) -> None:
     from archiver.capture.save import Saver
 
     policy = config.valid_policy()
-    saver = Saver(policy, with_extra_url=True)
+    own_url = policy.environment_url()
+    saver = Saver(policy, own_url)
     outcome = saver.save(paths) if paths else saver.sweep()
     if not paths and not outcome.failures:
         problems.clear(problems.SWEEP)
-    if must_wait():
+    if environment.must_wait():
         from archiver.commands import push
 
         push.push_owed(policy)
-    elif any(box.owed() for box in queues.every()):
-        spool.start_worker(f"--own={policy.extra_id()}")
+    elif queues.owed_sessions():
+        spool.start_worker(*([f"--own={own_url.id}"] if own_url else []))
     report(outcome)
 
 
 def report(outcome: "Outcome") -> None:
-    others = {
-        "unchanged": outcome.unchanged,
-        "excluded": outcome.excluded,
-        "deleted earlier": outcome.deleted,
-    }
-    details = "".join(f", {number:,} {why}" for why, number in others.items() if number)
-    output.say(f"Saved {count(outcome.saved, 'snapshot')}{details}.")
+    from archiver.capture.plan import Step
+
+    steps = outcome.steps
+    others = [f", {steps[s]:,} {s.value}" for s in Step if steps[s] and s is not Step.WRITE]
+    output.say(f"Saved {count(steps[Step.WRITE], 'snapshot')}{''.join(others)}.")
     for failure in outcome.failures:
         output.warn(failure)
     if outcome.failures:

@@ -19,6 +19,8 @@ def command(reader: Reader, ref: str, compaction: int | None, html: str | None) 
     session = reader.session(ref)
     session.on_damage = reader.warn_of
     history.require_compaction(session, compaction)
+    if session.divergence:
+        reader.warn(session.divergence)
     if html:
         from archiver.reading.pages.html import TOOL_LINES, session_page
 

@@ -1,13 +1,14 @@
 """An archive: Format 1 over any storage."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from archiver.errors import Damaged, NotFound
 from archiver.format import compression, keys, log
 from archiver.format import manifest as manifests
-from archiver.format.encryption import Cipher
+from archiver.format.encryption import Cipher, KeyNeeded
 from archiver.format.manifest import Manifest, Segment
 from archiver.format.snapshot import Snapshot
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
@@ -19,10 +20,15 @@ _SEGMENT = re.compile(keys.SEGMENT)
 
 
 class Archive:
-    def __init__(self, name: str, storage: Storage, cipher: Cipher | None = None) -> None:
+    """The snapshots on one storage. `place` is the same under whatever name it is opened."""
+
+    def __init__(
+        self, name: str, storage: Storage, cipher: Cipher | None = None, place: str = ""
+    ) -> None:
         self.name = name
         self.storage = storage
         self.cipher = cipher or Cipher()
+        self.place = place
 
     @property
     def is_local(self) -> bool:
@@ -62,6 +68,11 @@ class Archive:
             found = self.storage.list(prefix)
         return [entry for entry in map(log.parse, found) if entry]
 
+    def deleted_sessions(self, user: str) -> set[str]:
+        """Return the sessions that a user has deleted here, and that must stay out."""
+        prefix = keys.deletions_prefix(user)
+        return {key.removeprefix(prefix) for key in self.storage.list(prefix)}
+
     def put_log_entry(self, snapshot: Snapshot, *, encrypted: bool = False) -> None:
         self.storage.put(log.key_of(snapshot, with_project=not encrypted), b"", {})
 
@@ -69,17 +80,23 @@ class Archive:
 class Contents(NamedTuple):
     """The objects in a session's folder, by their keys relative to it."""
 
-    manifests: dict[str, str]
-    """By snapshot id, oldest first."""
+    manifests: dict[str, list[str]]
+    """By snapshot id, oldest first. A snapshot has one for each set of recipients."""
     segments: list[str]
 
     @classmethod
     def of(cls, found: Iterable[str]) -> "Contents":
-        found = sorted(found)
-        return cls(
-            {match[1]: key for key in found if (match := _MANIFEST.fullmatch(key))},
-            [key for key in found if _SEGMENT.fullmatch(key)],
-        )
+        contents = cls({}, [])
+        for key in sorted(found):
+            if _SEGMENT.fullmatch(key):
+                contents.segments.append(key)
+            elif (match := _MANIFEST.fullmatch(key)) and keys.has_real_date(match[1]):
+                contents.manifests.setdefault(match[1], []).append(key)
+        return contents
+
+    @property
+    def manifest_keys(self) -> list[str]:
+        return [key for own in self.manifests.values() for key in own]
 
 
 class StoredSession(NamedTuple):
@@ -97,8 +114,27 @@ class StoredSession(NamedTuple):
         found = self.archive.storage.list(self.prefix + under)
         return Contents.of(key.removeprefix(self.prefix) for key in found)
 
-    def manifests(self) -> dict[str, str]:
+    def manifests(self) -> dict[str, list[str]]:
         return self.contents("snapshots/").manifests
+
+    def manifest_key(self, snapshot_id: str) -> str:
+        """Return the key under which a manifest is written with this archive's recipients."""
+        return keys.manifest_key(snapshot_id) + self.archive.cipher.suffix
+
+    def read_any(self, manifest_keys: list[str]) -> Manifest:
+        """Return a snapshot's manifest from the first of its keys that can be read."""
+        own_suffix = ".json" + self.archive.cipher.suffix
+        *others, last = sorted(manifest_keys, key=lambda key: not key.endswith(own_suffix))
+        for key in others:
+            with suppress(Damaged, KeyNeeded):
+                return self.read_manifest(key)
+        return self.read_manifest(last)
+
+    def sound_manifests(self) -> Iterator[Manifest]:
+        """Yield the manifests that can be read, oldest first."""
+        for manifest_keys in self.manifests().values():
+            with suppress(Damaged, KeyNeeded):
+                yield self.read_any(manifest_keys)
 
     def read_manifest(self, key: str) -> Manifest:
         try:
@@ -108,7 +144,7 @@ class StoredSession(NamedTuple):
             if place != (self.user, self.name) or not key.startswith(own_key):
                 raise ValueError("it describes another snapshot")
         except ValueError as error:
-            raise self._damaged("manifest", key, f"cannot be used: {error}") from None
+            raise self._damaged("manifest", key, f"cannot be used: {error}") from error
         return manifest
 
     def read(self, segment: Segment) -> bytes:
@@ -125,14 +161,27 @@ class StoredSession(NamedTuple):
             raise self._damaged("segment", segment.key, f"is corrupt ({error})") from None
         return content, frame
 
-    def put_segment(self, key: str, frame: bytes, tags: Mapping[str, str]) -> None:
-        self.archive.storage.put(self.prefix + key, self.archive.cipher.encrypt(frame), tags)
+    def read_backward(self, segments: list[Segment]) -> Iterator[bytes]:
+        return map(self.read, reversed(segments))
+
+    def put_segment(
+        self, key: str, frame: bytes, tags: Mapping[str, str], *, may_be_there: bool = False
+    ) -> None:
+        storage, data = self.archive.storage, self.archive.cipher.encrypt(frame)
+        if may_be_there:
+            storage.put_if_absent(self.prefix + key, data, tags)
+        else:
+            storage.put(self.prefix + key, data, tags)
 
     def put_manifest(self, manifest: Manifest) -> None:
-        cipher = self.archive.cipher
-        key = self.prefix + keys.manifest_key(manifest.id) + cipher.suffix
-        data = cipher.encrypt(manifests.encode(manifest))
+        data = self.archive.cipher.encrypt(manifests.encode(manifest))
+        key = self.prefix + self.manifest_key(manifest.id)
         self.archive.storage.put(key, data, manifest.snapshot.tags)
+
+    @property
+    def deletion_key(self) -> str:
+        """The key of the empty object that says that the session's owner deleted it."""
+        return keys.deletions_prefix(self.user) + self.name
 
     def delete(self, key: str) -> None:
         self.archive.storage.delete(self.prefix + key)

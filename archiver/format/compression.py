@@ -8,6 +8,7 @@ from archiver.format.cutting import MAX_SEGMENT_SIZE
 
 FAST = 3
 THOROUGH = 19
+MAX_HEADER_SIZE = 18
 
 _contexts = threading.local()  # costly to make, and not safe to share
 
@@ -19,6 +20,15 @@ def compress(content: bytes, level: int = FAST) -> bytes:
         _contexts.compressor = zstandard.ZstdCompressor(FAST, write_checksum=True)
     frame: bytes = _contexts.compressor.compress(content)
     return frame
+
+
+def content_size(header: bytes) -> int | None:
+    """Return the size that the start of a frame declares; None if it is no segment's."""
+    try:
+        size: int = zstandard.frame_content_size(header)
+    except zstandard.ZstdError:
+        return None
+    return size if 0 < size <= MAX_SEGMENT_SIZE else None
 
 
 def decompress(frame: bytes, size: int) -> bytes:

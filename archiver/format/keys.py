@@ -68,6 +68,10 @@ def log_prefix(user: str) -> str:
     return f"{ROOT}{user}/log/"
 
 
+def deletions_prefix(user: str) -> str:
+    return f"{ROOT}{user}/deleted/"
+
+
 def manifest_key(snapshot_id: str) -> str:
     return f"snapshots/{snapshot_id}.json"
 
@@ -102,9 +106,14 @@ def is_recent(a_day: str) -> bool:
     return a_day > day(time.time_ns() - REUSE_DAYS * DAY_NS)
 
 
-def snapshot_id(time_ns: int, nonce: str) -> str:
+def snapshot_id(time_ns: int, capture_id: str) -> str:
     seconds, rest = divmod(time_ns, 10**9)
-    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}{rest // 1000:06}Z-{nonce}"
+    moment = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
+    return f"{moment}{rest // 1000:06}Z-{capture_id}"
+
+
+def timestamp_at(time_ns: int) -> str:
+    return timestamp(snapshot_id(time_ns, ""))
 
 
 def timestamp(an_id: str) -> str:
@@ -114,8 +123,15 @@ def timestamp(an_id: str) -> str:
 
 
 def time_of(an_id: str) -> int:
+    """Return a snapshot id's time, or raise ValueError if it has an impossible date."""
     from datetime import datetime
 
-    return (
-        int(datetime.fromisoformat(an_id[:15] + "Z").timestamp()) * 10**9 + int(an_id[15:21]) * 1000
-    )
+    seconds = int(datetime.fromisoformat(an_id[:15] + "Z").timestamp())
+    return seconds * 10**9 + int(an_id[15:21]) * 1000
+
+
+def has_real_date(an_id: str) -> bool:
+    try:
+        return time_of(an_id) >= 0
+    except ValueError:
+        return False

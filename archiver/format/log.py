@@ -52,7 +52,8 @@ def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:
 
 def parse(key: str) -> Entry | None:
     """Return what a key says; None if it is not a log entry's."""
-    if not (match := _KEY.fullmatch(key)):
+    match = _KEY.fullmatch(key)
+    if not match or not keys.has_real_date(match[2]):
         return None
     user, snapshot_id, session, event, trigger, *figures, size, encoded = match.groups()
     tokens, window, percent, threshold = (int(figure) if figure else None for figure in figures)

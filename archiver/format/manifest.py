@@ -51,6 +51,22 @@ class File(msgspec.Struct, frozen=True):
         return [segment.digest for segment in self.segments]
 
 
+class Folders(msgspec.Struct, frozen=True):
+    """Where a session has been."""
+
+    projects: frozenset[str] = frozenset()
+    """Where it began, and where it was resumed."""
+    visited: frozenset[str] = frozenset()
+    """Other folders that it passed through."""
+
+    def __or__(self, other: "Folders") -> "Folders":
+        return Folders(self.projects | other.projects, self.visited | other.visited)
+
+    @property
+    def all(self) -> frozenset[str]:
+        return self.projects | self.visited
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     id: Annotated[str, msgspec.Meta(pattern=rf"\A{keys.SNAPSHOT_ID}\Z")]
@@ -72,6 +88,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     context_window_size: _Figure = None
     usage_percent: _Figure = None
     auto_compact_threshold: _Figure = None
+    last_active: str | None = None
+    machine: str | None = None
+    folders: Folders | None = None
     files: Annotated[list[File], msgspec.Meta(min_length=1)]
 
     def __post_init__(self) -> None:
@@ -102,12 +121,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
+class NewerFormat(ValueError):
+    """A later release wrote this manifest, so it must not be taken for damage and replaced."""
+
+
 class _Version(msgspec.Struct):
     format: int
 
 
 def encode(manifest: Manifest) -> bytes:
-    data = msgspec.json.encode(manifest)
+    data = msgspec.json.encode(manifest, order="deterministic")
     decode(data)  # never commit what a reader would refuse
     return data
 
@@ -119,7 +142,7 @@ def decode(data: bytes) -> Manifest:
     try:
         version = msgspec.json.decode(data, type=_Version).format
         if version != FORMAT:
-            raise ValueError(f"it is in format {version}, not {FORMAT}; upgrade archiver")
+            raise NewerFormat(f"it is in format {version}, not {FORMAT}; upgrade archiver")
         return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)[:500]) from None

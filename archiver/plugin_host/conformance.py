@@ -26,9 +26,17 @@ class Scratch:
         self.root = f"archiver-check-{os.urandom(8).hex()}/"
         self._written: set[str] = set()
 
-    def put(self, key: str, data: bytes = b"x", tags: Mapping[str, str] | None = None) -> None:
+    def put(
+        self,
+        key: str,
+        data: bytes = b"x",
+        tags: Mapping[str, str] | None = None,
+        *,
+        if_absent: bool = False,
+    ) -> None:
         self._written.add(self.root + key)
-        self.storage.put(self.root + key, data, tags or {})
+        put = self.storage.put_if_absent if if_absent else self.storage.put
+        put(self.root + key, data, tags or {})
 
     def get(self, key: str) -> bytes:
         return self.storage.get(self.root + key)
@@ -110,6 +118,14 @@ def repeated_put(scratch: Scratch) -> None:
     scratch.put("a", b"same")
     scratch.expect_data("a", b"same", "a repeated put must leave the object as it was")
     scratch.expect_keys("", ["a"], "a repeated put must leave one object")
+
+
+def create_only_put(scratch: Scratch) -> None:
+    """Make put_if_absent, if you override it, store a new object and accept an old one."""
+    scratch.put("old", b"same")
+    for key in ("old", "new"):
+        scratch.put(key, b"same", if_absent=True)
+        scratch.expect_data(key, b"same", "after put_if_absent the object must be there")
 
 
 def concurrent_puts(scratch: Scratch) -> None:
@@ -240,6 +256,7 @@ RULES: list[Rule] = [
     empty_data,
     full_size_object,
     repeated_put,
+    create_only_put,
     concurrent_puts,
     atomic_put,
     tags,

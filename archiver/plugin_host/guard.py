@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from archiver.errors import AccessDenied, NotFound, StorageError, describe
-from archiver.format.archive import Archive
-from archiver.format.encryption import Cipher
 from archiver.settings.schema import DestinationSettings
 from archiver.storage.contract import Storage
 from archiver.system.text import without_credentials
@@ -54,13 +52,26 @@ class GuardedStorage(Storage):
             try:
                 url, options = self._destination.url, self._destination.options
                 self._opened = self._opened or registry.load().open_storage(url, options)
-            except StorageError as error:
+            except (AccessDenied, NotFound) as error:
                 raise AccessDenied(self._explain(describe(error))) from error
+            except StorageError as error:
+                raise StorageError(self._explain(describe(error))) from error
         return self._opened
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         extra = len(data) / _SLOWEST_BYTES_PER_SECOND
         self._call("put", lambda storage: storage.put(key, data, dict(tags)), extra)
+
+    def put_if_absent(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        extra = len(data) / _SLOWEST_BYTES_PER_SECOND
+        self._call("put", lambda storage: storage.put_if_absent(key, data, dict(tags)), extra)
+
+    def prepare(self, *, first_time: bool) -> None:
+        self._call("prepare", lambda storage: storage.prepare(first_time=first_time))
+
+    @property
+    def is_durable(self) -> bool:
+        return self.open()[1].durable
 
     def get(self, key: str) -> bytes:
         extra = self._destination.timeout * (_DOWNLOAD_PATIENCE - 1)
@@ -183,8 +194,3 @@ def _secret_values(options: Mapping[str, Any]) -> Iterator[str]:
             and re.search("(?i)secret|pass|token|key$", name)
         ):
             yield value
-
-
-def open_destination(name: str, destination: DestinationSettings) -> Archive:
-    cipher = Cipher(destination.recipients, destination.identity)
-    return Archive(name, GuardedStorage(name, destination), cipher)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
+from socket import gaierror
 from typing import Any
 
 import pluggy
@@ -96,11 +97,14 @@ class Registry:
 
     def open_storage(self, url: str, options: Mapping[str, Any]) -> tuple[Plugin, Storage]:
         hook, faults = "archiver_open_storage", []
+        outage: _Fault | None = None
         for plugin in self._implementers(hook):
             try:
                 storage = self._call(plugin, hook, url=url, options=dict(options))
             except _Fault as fault:
                 faults.append(str(fault))
+                if fault.may_pass:
+                    outage = fault
                 continue
             if isinstance(storage, Storage):
                 return plugin, storage
@@ -108,6 +112,8 @@ class Registry:
                 faults.append(
                     plugin.blame(hook, "returned something that is not an archiver.Storage")
                 )
+        if outage:
+            raise StorageError(str(outage))
         faults += [
             fault for plugin in self.plugins if plugin.load_error for fault in plugin.faults()
         ]
@@ -146,17 +152,21 @@ class Registry:
                 except StorageError:
                     raise
                 except Exception as error:
-                    raise _Fault(
-                        plugin.blame(hook, f"raised in {hook}: {describe(error)}")
-                    ) from error
+                    may_pass = isinstance(error, ConnectionError | TimeoutError | gaierror)
+                    fault = plugin.blame(hook, f"raised in {hook}: {describe(error)}")
+                    raise _Fault(fault, may_pass=may_pass) from error
                 plugin.absolve(hook)
                 return result
             plugin.hung_in.add(hook)
-        raise _Fault(plugin.blame(hook, f"hangs in {hook}"))
+        raise _Fault(plugin.blame(hook, f"hangs in {hook}"), may_pass=True)
 
 
 class _Fault(Exception):
     """A plugin misbehaved, and has been reported."""
+
+    def __init__(self, message: str, *, may_pass: bool) -> None:
+        super().__init__(message)
+        self.may_pass = may_pass
 
 
 def _package(point: EntryPoint) -> str:

@@ -128,8 +128,10 @@ def dropped_rows(session: Session) -> int:
     kept = newest.manifest.transcript.segments
     same_from = len(kept)
     suspects: dict[str, Segment] = {}
-    for folder, manifest in session.versions[:-1]:
-        if folder.archive is newest.folder.archive:  # another's copy may be masked differently
+    for folder, manifest in session.versions:
+        # Another archive's copy may be masked differently, and another machine's has other paths.
+        is_own = manifest.machine in (None, newest.manifest.machine)
+        if folder.archive is newest.folder.archive and is_own and manifest.id < newest.manifest.id:
             segments = manifest.transcript.segments
             start = _shared_start(segments, kept)
             if replaced := segments[start : cutting.settled([s.key for s in segments])]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime
 from itertools import islice
@@ -16,6 +16,8 @@ from archiver.format.manifest import Manifest
 from archiver.format.snapshot import Snapshot
 from archiver.settings import projects
 from archiver.system.threads import NETWORK_WORKERS, in_order
+
+Warn = Callable[[str], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +83,10 @@ class Listed(NamedTuple):
     def manifest(self) -> Manifest:
         folder, snapshot_id = self.folder, self.entry.id
         try:
-            return folder.read_manifest(keys.manifest_key(snapshot_id) + self.archive.cipher.suffix)
+            return folder.read_manifest(folder.manifest_key(snapshot_id))
         except Damaged:  # it may be encrypted to other recipients
-            if key := folder.manifests().get(snapshot_id):
-                return folder.read_manifest(key)
+            if manifest_keys := folder.manifests().get(snapshot_id):
+                return folder.read_any(manifest_keys)
             raise
 
 
@@ -92,7 +94,7 @@ def whole_log(archive: Archive, user: str = "") -> list[Listed]:
     return _read_log(archive, [user] if user else archive.users(), "")
 
 
-def newest(archive: Archive, filters: Filters, limit: int) -> list[Listed]:
+def newest(archive: Archive, filters: Filters, limit: int, warn: Warn) -> list[Listed]:
     """Return the newest entries that match, each as complete as it can be made."""
     users = [filters.user_name] if filters.user else archive.users()
     floor = _id_at(filters.since.timestamp()) if filters.since else ""
@@ -104,7 +106,10 @@ def newest(archive: Archive, filters: Filters, limit: int) -> list[Listed]:
             reverse=True,
         )
         wanted = listed if filters else listed[: limit or None]
-        rows = completed(wanted, needs_project=bool(filters.project))
+        if filters.project:
+            rows = with_projects(wanted, warn, is_whole_log=start <= floor)
+        else:
+            rows = completed(wanted)
         found = list(
             islice((item for item in rows if filters.match(item.entry.snapshot)), limit or None)
         )
@@ -134,15 +139,16 @@ def _read_log(archive: Archive, users: list[str], since: str) -> list[Listed]:
     return [Listed(archive, entry) for entries in each for entry in entries]
 
 
-def completed(listed: Iterable[Listed], *, needs_project: bool = False) -> Iterator[Listed]:
+def completed(
+    listed: Iterable[Listed], on_locked: Callable[[KeyNeeded], object] = lambda error: None
+) -> Iterator[Listed]:
     """Fill in, from their manifests, the entries whose names could not say everything."""
 
     def complete(item: Listed) -> Listed:
         try:
             entry = item.entry._replace(snapshot=item.manifest().snapshot, complete=True)
-        except KeyNeeded:
-            if needs_project:
-                raise
+        except KeyNeeded as error:
+            on_locked(error)
             return item
         except Damaged:
             return item
@@ -153,6 +159,18 @@ def completed(listed: Iterable[Listed], *, needs_project: bool = False) -> Itera
         complete, (item for item in listed if not item.entry.complete), NETWORK_WORKERS
     )
     return (item if item.entry.complete else next(filled) for item in listed)
+
+
+def with_projects(listed: list[Listed], warn: Warn, *, is_whole_log: bool) -> Iterator[Listed]:
+    """Like `completed`, for a filter on projects. Encryption hides a snapshot's project."""
+    locked: list[KeyNeeded] = []
+    try:
+        yield from completed(listed, locked.append)
+    finally:  # the caller may stop at its limit
+        if 0 < len(locked) < len(listed):
+            warn(f"left out, since its project cannot be read: {locked[0]}")
+    if locked and len(locked) == len(listed) and is_whole_log:
+        raise locked[0]
 
 
 def by_session(logs: Iterable[list[Listed]]) -> list[list[Listed]]:

@@ -9,7 +9,7 @@ from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, desc
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.snapshot import Snapshot
-from archiver.reading import history, listing
+from archiver.reading import history, latest, listing
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.refs import LATEST, Ref
 from archiver.reading.session import Copy, Session
@@ -61,7 +61,7 @@ class Reader:
         session = self.session(ref)
         whole = bool(full or compaction)
         history.require_compaction(session, compaction)
-        self.tell_of_masking(session, whole_history=whole)
+        self.tell_of_copy(session, whole_history=whole)
         if whole:
             return in_blocks(line.data for line in history.full(session, compaction))
         return self._transcript(session)
@@ -77,7 +77,10 @@ class Reader:
         except ArchiverError as error:
             self.warn(f"the snapshot is whole, but an earlier one cannot be read: {error}")
 
-    def tell_of_masking(self, session: Session, *, whole_history: bool) -> None:
+    def tell_of_copy(self, session: Session, *, whole_history: bool) -> None:
+        """Say if the copy that is given is masked, or is one of several that have diverged."""
+        if session.divergence:
+            self.warn(session.divergence)
         for folder, manifest in reversed(session.versions if whole_history else [session.newest]):
             if manifest.masked:
                 secrets = count(manifest.masked, "secret")
@@ -94,7 +97,7 @@ class Reader:
             every = (Listed.of(folder, manifest) for folder, manifest in named.versions)
             found = [item for item in every if filters.match(item.entry.snapshot)]
         else:
-            logs = self.each(lambda archive: listing.newest(archive, filters, limit))
+            logs = self.each(lambda archive: listing.newest(archive, filters, limit, self.warn))
             found = [item for group in listing.by_session(logs) for item in group]
             self.require_an_answer(found)
         return sorted(found, key=lambda item: item.entry.id, reverse=True)[: limit or None]
@@ -139,10 +142,10 @@ class Reader:
                 f"no snapshot matches {text!r} in {where}; `archiver list` shows what there is"
             )
         [(session, snapshot_id)] = matches.values()
-        return session.through(snapshot_id)
+        return session.through(snapshot_id) if ref.id else session
 
     def _candidates(self, ref: Ref) -> list[Session]:
-        def search(archive: Archive) -> list[tuple[StoredSession, dict[str, str]]]:
+        def search(archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:
             folders = ref.folders_in(archive)
             folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
             each = in_order(StoredSession.manifests, folders, NETWORK_WORKERS)
@@ -164,14 +167,7 @@ class Reader:
 
     def _latest(self, user: str) -> str:
         def newest_in(archive: Archive) -> tuple[str, str]:
-            filters = Filters(user=user or None)
-            for item in listing.newest(archive, filters, 1):
-                if item.folder.manifests():
-                    return item.entry.id, f"{item.entry.user}/{item.entry.session}"
-            users = [filters.user_name] if user else archive.users()  # the log is lost or stale
-            sessions = [found for name in users for found in archive.sessions(name).items()]
-            ends = ((max(c.manifests), f"{f.user}/{f.name}") for f, c in sessions if c.manifests)
-            return max(ends, default=("", ""))
+            return latest.in_archive(archive, user, self.warn)
 
         _, ref = max(self.each(newest_in), default=("", ""), key=lambda found: found[0])
         self.require_an_answer(ref)

@@ -4,23 +4,25 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from archiver.errors import Damaged
+from archiver.errors import ArchiverError, Damaged
 from archiver.format.archive import StoredSession
+from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.reading.divergence import Choice, choose, describe
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
-OnDamage = Callable[[Damaged], object]
+OnDamage = Callable[[ArchiverError], object]
 
 
-def fail(error: Damaged) -> None:
+def fail(error: ArchiverError) -> None:
     raise error
 
 
 class Copy(NamedTuple):
-    """Where one snapshot's manifest is."""
+    """Where one snapshot's manifest is, under a key for each set of recipients."""
 
     folder: StoredSession
-    key: str
+    keys: list[str]
 
 
 class Version(NamedTuple):
@@ -41,6 +43,8 @@ def read_ahead(segments: Iterable[tuple[StoredSession, Segment]]) -> Iterator[by
 
 
 class Session:
+    """A session's snapshots. Two machines may each have saved their own copy of it."""
+
     def __init__(
         self, user: str, name: str, copies: dict[str, Copy], on_damage: OnDamage = fail
     ) -> None:
@@ -49,6 +53,7 @@ class Session:
         self.name = name
         self.copies = dict(sorted(copies.items()))
         self.on_damage = on_damage
+        self._chosen_id: str | None = None
 
     @classmethod
     def of(cls, folders: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
@@ -65,37 +70,57 @@ class Session:
     def through(self, snapshot_id: str) -> "Session":
         """Return the session as it stood at one of its snapshots."""
         copies = {i: copy for i, copy in self.copies.items() if i <= snapshot_id}
-        return Session(self.user, self.name, copies, self.on_damage)
+        session = Session(self.user, self.name, copies, self.on_damage)
+        session._chosen_id = max(copies, default=None)
+        return session
 
     @cached_property
     def newest(self) -> Version:
-        folder, key = self.copies[max(self.copies)]
-        return Version(folder, folder.read_manifest(key))
+        """The snapshot that was named, or else the one with the most recent conversation."""
+        last = self._read[max(self.copies)]
+        if not isinstance(last, Version):
+            raise last
+        return last if self._chosen_id else Version(*self._choice.preferred)
+
+    @property
+    def divergence(self) -> str | None:
+        """What to tell the user if another machine's copy differs from the one that is given."""
+        if self._chosen_id or not self.newest:
+            return None
+        return describe(self.ref, self._choice)
 
     @cached_property
     def versions(self) -> list[Version]:
         """Every snapshot that can be read, oldest first."""
-
-        def read(copy: Copy) -> Version | Damaged:
-            try:
-                return Version(copy.folder, copy.folder.read_manifest(copy.key))
-            except Damaged as error:
-                return error
-
-        versions = []
-        shared: dict[Segment, Segment] = {}  # each manifest repeats most of the one before
-        earlier = list(self.copies.values())[:-1]
-        local = all(copy.folder.archive.is_local for copy in earlier)
-        for version in map(read, earlier) if local else in_order(read, earlier, NETWORK_WORKERS):
-            if isinstance(version, Damaged):
+        versions = [self.newest]
+        for version in self._read.values():
+            if not isinstance(version, Version):
                 self.on_damage(version)
-                continue
-            for file in version.manifest.files:
-                file.segments[:] = [
-                    shared.setdefault(segment, segment) for segment in file.segments
-                ]
-            versions.append(version)
-        return [*versions, self.newest]
+            elif version.manifest is not self.newest.manifest:
+                versions.append(version)
+        return sorted(versions, key=lambda version: version.manifest.id)
+
+    @cached_property
+    def _choice(self) -> Choice:
+        return choose([v for v in self._read.values() if isinstance(v, Version)])
+
+    @cached_property
+    def _read(self) -> dict[str, Version | ArchiverError]:
+        shared: dict[Segment, Segment] = {}  # each manifest repeats most of the one before
+
+        def read(copy: Copy) -> Version | ArchiverError:
+            try:
+                manifest = copy.folder.read_any(copy.keys)
+            except (Damaged, KeyNeeded) as error:
+                return error
+            for file in manifest.files:
+                file.segments[:] = [shared.setdefault(each, each) for each in file.segments]
+            return Version(copy.folder, manifest)
+
+        copies = self.copies.values()
+        local = all(copy.folder.archive.is_local for copy in copies)
+        found = map(read, copies) if local else in_order(read, copies, NETWORK_WORKERS)
+        return dict(zip(self.copies, found, strict=True))
 
     @cached_property
     def sidecar_paths(self) -> list[str]:

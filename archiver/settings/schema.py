@@ -13,7 +13,8 @@ from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import LOCAL
 from archiver.format.encryption import Cipher
-from archiver.settings.policy import DEFAULT_RECALL_CHARS, URL_VARIABLE, normal_url
+from archiver.settings.environment import URL_VARIABLE, normal_url
+from archiver.settings.policy import DEFAULT_RECALL_CHARS
 
 if TYPE_CHECKING:
     from archiver.format.masking import Masker

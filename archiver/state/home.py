@@ -10,7 +10,9 @@ from archiver.system import posix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
 
 MAX_LOG_SIZE = 256 << 10
 
@@ -25,12 +27,23 @@ def lock(name: str, *, shared: bool = False, wait: bool = True) -> posix.Lock:
 
 
 def load(*parts: str) -> dict[str, Any]:
-    """Return a record. One that is absent or garbled is empty: each can be made again."""
+    """Return a record. One that is absent or garbled is empty."""
     try:
         record = json.loads(posix.read_file(path(*parts), 64 << 20))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}
+
+
+def field(record: dict[str, Any], name: str, default: T) -> T:
+    """Return a record's field, or the default where another release gave it another type."""
+    value: T = record.get(name, default)
+    return value if type(value) is type(default) else default
+
+
+def is_from_first_release() -> bool:
+    """Tell whether the home has folders that only release 0.1.0 writes."""
+    return any(os.path.isdir(path("state", name)) for name in ("sessions", "destinations"))
 
 
 def save(record: dict[str, Any], *parts: str, durable: bool = True) -> None:

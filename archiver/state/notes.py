@@ -13,14 +13,27 @@ if TYPE_CHECKING:
 _OWN_MODEL = ""
 
 
-def load(session: str) -> dict[str, Any]:
-    return home.load("state", "notes", session)
+class HookNotes:
+    """What the hooks of one session have noted."""
 
+    def __init__(self, session: str) -> None:
+        self.session = session
+        self._saved = record = home.load("state", "notes", session)
+        # Context windows' sizes, by model.
+        self.windows: dict[str, float] = home.field(record, "windows", {})
+        # Whether a rule blocked the last attempt to compact.
+        self.blocked = home.field(record, "blocked", False)
+        # The trigger and figures of the compaction under way, for the recall note.
+        self.compaction: dict[str, Any] = home.field(record, "compaction", {})
+        # What earlier recall notes found, which outlives the rows that the client drops.
+        self.prompts: list[str] = home.field(record, "prompts", [])
+        self.files: list[str] = home.field(record, "files", [])
 
-def update(session: str, **values: object) -> None:
-    notes = load(session)
-    if notes != notes | values:
-        home.save(notes | values, "state", "notes", session, durable=False)
+    def save(self) -> None:
+        names = ("windows", "blocked", "compaction", "prompts", "files")
+        record = {name: getattr(self, name) for name in names if getattr(self, name)}
+        if record != self._saved:
+            home.save(record, "state", "notes", self.session, durable=False)
 
 
 def forget(session: str) -> None:
@@ -29,19 +42,21 @@ def forget(session: str) -> None:
 
 def note_window(session: str, model: str | None, size: float, *, subagent: bool) -> None:
     """Remember a context window's size. A subagent's says nothing of its parent's."""
-    windows = load(session).get("windows", {})
+    notes = HookNotes(session)
+    windows = dict(notes.windows)
     if not subagent or (not model and _OWN_MODEL not in windows):
         windows[_OWN_MODEL] = size
     if model:
         windows[_plain(model)] = size
         if _window_of(model) != size:
             home.save({"size": size}, "state", "models", keys.name_of(_plain(model)), durable=False)
-    update(session, windows=windows)
+    notes.windows = windows
+    notes.save()
 
 
 def window(session: str, model: str | None, *, subagent: bool = False) -> float | None:
     """Return the size last reported for the session, or else for its model."""
-    windows: dict[str, float] = load(session).get("windows", {})
+    windows = HookNotes(session).windows
     own = None if subagent and model else windows.get(_OWN_MODEL)
     return own or (windows.get(_plain(model)) or _window_of(model) if model else None)
 

@@ -13,14 +13,16 @@ SWEEP = "sweep"
 
 
 class Problem:
+    """The latest failure of one kind of work. Its message is empty if there is none."""
+
     def __init__(self, topic: str) -> None:
         record = home.load("state", "problems", topic)
         self.topic = topic
-        self.message: str = record.get("message", "")
+        self.message = home.field(record, "message", "")
         # True for what the user must mend, and False for an outage that may pass.
-        self.urgent: bool = record.get("urgent", False)
-        self.first_seen: int = record.get("first_seen", 0)
-        self.last_seen: int = record.get("last_seen", 0)
+        self.urgent = home.field(record, "urgent", False)
+        self.first_seen = home.field(record, "first_seen", 0)
+        self.last_seen = home.field(record, "last_seen", 0)
 
 
 def report(topic: str, message: str, *, urgent: bool = True) -> None:

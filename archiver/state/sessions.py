@@ -1,54 +1,78 @@
-"""One small record a session: where its snapshots are, and what its files last looked like."""
+"""What a session's files looked like when they were last saved. It spares reading them again."""
 
 from __future__ import annotations
 
 import os
+from collections import namedtuple
 
 from archiver.format import keys
 from archiver.state import home
 from archiver.system import posix
 
-
-def stamp(status: os.stat_result) -> list[int]:
-    """Return what changes whenever a file does."""
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+FOLDER = ("state", "files")
 
 
-class Head:
+class Stamp(namedtuple("Stamp", "size mtime_ns ctime_ns")):
+    """What changes whenever a file does."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Stamp:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class SessionState:
+    """One session's record. It is only a cache: without it, the files are read again."""
+
     def __init__(self, session: str) -> None:
         """Load the record of the session with this name in keys."""
-        record = home.load("state", "sessions", session)
+        record = home.load(*FOLDER, session)
         self.session = session
-        self.user: str | None = record.get("user")
-        self.project: str | None = record.get("project")
+        self.user = home.field(record, "user", "")
         # The id that the next snapshot must sort after, whether or not the store still has it.
-        self.newest: str = record.get("newest", "")
-        self.transcript_path: str | None = record.get("transcript_path")
-        self.stamps: dict[str, list[int]] = record.get("stamps", {})
+        self.newest = home.field(record, "newest", "")
+        self.transcript_path = home.field(record, "transcript_path", "")
+        # By path in the manifest, the transcript first.
+        self.stamps = _stamps(record.get("stamps"))
         # When the transcript was last read, on the clock that never steps back.
-        self.read_at: int = record.get("read_at", 0)
-        # Why the store need not have the session: "pruned", "deleted" or "restored".
-        self.away: str | None = record.get("away")
+        self.read_at = home.field(record, "read_at", 0)
+        self.is_pruned = home.field(record, "is_pruned", False)
 
-    def save(self) -> None:
-        home.save(vars(self), "state", "sessions", self.session)
+    def save(self, *, durable: bool = False) -> None:
+        home.save(vars(self), *FOLDER, self.session, durable=durable)
+
+    @property
+    def transcript_stamp(self) -> Stamp | None:
+        return next(iter(self.stamps.values()), None)
 
     def store_path(self, key: str) -> str:
-        return home.path(
-            "store", keys.session_prefix(keys.name_of(self.user or ""), self.session), key
+        return home.path("store", keys.session_prefix(keys.name_of(self.user), self.session), key)
+
+    def is_in_store(self) -> bool:
+        return os.path.exists(self.store_path(keys.manifest_key(self.newest)))
+
+    def has_stamps(self, stamps: dict[str, Stamp]) -> bool:
+        """Tell whether these files are as they were when last saved or restored."""
+        # A pruned session has no content to compare with, and a chmod must not bring it back.
+        compared = 2 if self.is_pruned else 3
+        return all(
+            self.stamps.get(path, ())[:compared] == stamp[:compared]
+            for path, stamp in stamps.items()
         )
 
-    def is_unchanged(self, stamps: dict[str, list[int]]) -> bool:
-        """Tell whether these files are as they were when last saved, restored or pruned."""
-        if not self.away and not os.path.exists(self.store_path(keys.manifest_key(self.newest))):
-            return False
-        # With nothing to compare the content with, a mere chmod must not bring a session back.
-        compared = 2 if self.away else 3
-        return all(
-            self.stamps.get(name, [])[:compared] == stamps[name][:compared] for name in stamps
-        )
+
+def _stamps(stored: object) -> dict[str, Stamp]:
+    if not isinstance(stored, dict):
+        return {}
+    try:
+        return {path: Stamp(*map(int, numbers)) for path, numbers in stored.items()}
+    except (TypeError, ValueError):
+        return {}
 
 
 def lock(session: str) -> posix.Lock:
-    """Guard a session's head and its part of the store. Sessions share 256 lock files."""
+    """Guard a session's state and its part of the store. Sessions share 256 lock files."""
     return home.lock("session-" + keys.short_hash(session, length=2))

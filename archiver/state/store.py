@@ -3,7 +3,7 @@
 from archiver.format import keys
 from archiver.format.archive import LOCAL, Archive, StoredSession
 from archiver.state import home
-from archiver.state.sessions import Head
+from archiver.state.sessions import SessionState
 from archiver.storage.folder import FolderStorage
 from archiver.system import posix
 
@@ -13,17 +13,30 @@ def open_store() -> Archive:
     return Archive(LOCAL, FolderStorage(home.path("store")))
 
 
-def folder_of(head: Head) -> StoredSession:
-    return open_store().session(keys.name_of(head.user or ""), head.session)
+def state_of(session: str) -> SessionState:
+    """Return a session's state. If that was lost, or never written, the store says whose it is."""
+    state = SessionState(session)
+    if not state.user:
+        archive = open_store()
+        for user in archive.users():
+            stored = archive.session(user, session)
+            if stored.manifests():
+                state.user = next((manifest.user for manifest in stored.sound_manifests()), user)
+    return state
 
 
-def head_of(session: str) -> Head:
-    """Return a session's head. If it was lost, or never written, the store says whose it is."""
-    head = Head(session)
+def session_of(state: SessionState) -> StoredSession:
+    return open_store().session(keys.name_of(state.user), state.session)
+
+
+def session_named(session: str) -> StoredSession:
+    return session_of(state_of(session))
+
+
+def every_session() -> list[StoredSession]:
     archive = open_store()
-    for user in archive.users() if not head.user else ():
-        folder = archive.session(user, session)
-        if manifests := folder.manifests():
-            newest = folder.read_manifest(manifests[max(manifests)])
-            head.user, head.project = newest.user, head.project or newest.project
-    return head
+    return [
+        archive.session(user, name)
+        for user in archive.users()
+        for name in archive.session_names(user)
+    ]

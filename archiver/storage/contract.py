@@ -34,6 +34,20 @@ class Storage(ABC):
     def delete(self, key: str) -> None:
         """Remove an object. An absent one is fine."""
 
+    def put_if_absent(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        """Like `put`, but an object that is already there may be left as it is.
+
+        An identity that may not list makes sure of old objects with this. Override it where the
+        service has a create-only put, which spares sending the data.
+        """
+        self.put(key, data, tags)
+
+    def prepare(self, *, first_time: bool) -> None:  # noqa: B027
+        """Get ready for uploads. Only the first time may a missing root be created.
+
+        Later, raise `StorageError` if it is gone, as when a drive is not mounted.
+        """
+
     def folders(self, prefix: str) -> Iterable[str]:
         """Yield one level of names: of the keys `a/bc/d` and `a/be`, `a/b` gives `bc`."""
         start = prefix.rfind("/") + 1
@@ -47,7 +61,8 @@ class Storage(ABC):
     def pinned_options(self) -> Mapping[str, str]:
         """Return the options that would fix what the environment chose, such as an endpoint.
 
-        An empty value says that it chose nothing, and must not later. Never return a credential.
+        Return an empty string for a setting that was at its default. archiver then ignores the
+        environment for it. Never return a credential.
         """
         return {}
 

@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from archiver.errors import NotFound, StorageError
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
 from archiver.system import posix
+
+_ROOT_MARK = ".archiver-root"
+"""An empty folder that tells an emptied archive from the place where a drive is mounted."""
 
 
 class FolderStorage(Storage):
@@ -17,8 +21,27 @@ class FolderStorage(Storage):
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.abspath(root)
         self._shared = posix.is_shared(self.root)
+        self._is_prepared = False
+
+    def prepare(self, *, first_time: bool) -> None:
+        if first_time:
+            posix.make_folder(self.root)
+        else:
+            self._require_root()
+        with suppress(PermissionError):  # each user may have only a folder of their own
+            posix.make_folder(self._path(_ROOT_MARK), shared=self._shared)
+            self._is_prepared = True
+
+    def _require_root(self) -> None:
+        if not any(os.path.isdir(self._path(name)) for name in (_ROOT_MARK, "v1")):
+            raise StorageError(
+                f"the archive in {self.root} is not there; mount its drive, or to start a new "
+                "archive there, run `archiver destination add` again"
+            )
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        if self._is_prepared:  # a drive can go in the middle of a push
+            self._require_root()
         path = self._path(key)
         posix.make_folder(os.path.dirname(path), shared=self._shared)
         posix.write_file(path, [data], mode=0o640 if self._shared else 0o600)

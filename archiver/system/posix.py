@@ -215,3 +215,7 @@ def login_name() -> str:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # a container may run under an id that has no name
         return f"user-{os.getuid()}"
+
+
+def host_name() -> str:
+    return os.uname().nodename

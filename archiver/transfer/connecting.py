@@ -9,30 +9,38 @@ from archiver.format import keys
 from archiver.plugin_host.guard import GuardedStorage
 from archiver.settings import config, schema
 from archiver.settings.schema import DestinationSettings
-from archiver.state import problems
-from archiver.system.text import without_credentials
-from archiver.transfer.queues import Queue
+from archiver.state import decisions, problems
+from archiver.transfer import destinations
+from archiver.transfer.destinations import Destination
 
 
-def connect(name: str, destination: DestinationSettings, warn: Callable[[str], object]) -> None:
+def connect(name: str, settings: DestinationSettings, warn: Callable[[str], object]) -> None:
     """Try a destination, then put it in the settings. A refusal leaves them as they were."""
-    policy = config.valid_policy()
-    schema.check_destination(name, destination)
-    with closing(GuardedStorage(name, destination)) as storage:
-        destination.options = destination.options | dict(storage.pinned_options())
-    with closing(GuardedStorage(name, destination)) as storage:
-        try:
-            destination.write_only = not _may_list(storage, keys.name_of(policy.user))
-        except AccessDenied as error:
-            raise ArchiverError(
-                f"{error}; {without_credentials(destination.url)} was not added"
-            ) from None
-        except StorageError as error:
-            warn(f"{error}; it is added all the same, and uploads wait until it answers")
-        if not storage.open()[1].durable:
-            warn(f"the system wipes {destination.url}, so it is no safe copy")
-    config.set_destination(name, destination)
-    problems.clear(Queue(destination.id(name)).topic)
+    user = keys.name_of(config.valid_policy().user)
+    schema.check_destination(name, settings)
+    destination = Destination.of(name, settings)
+    try:
+        _try(destination, user, warn)
+    except AccessDenied as error:
+        raise ArchiverError(f"{error}; {destination.shown_url} was not added") from None
+    except StorageError as error:
+        warn(f"{error}; it is added all the same, and uploads wait until it answers")
+    config.set_destination(name, settings)
+    destination.address_queue()
+    destinations.adopt_stranded(destination, config.valid_policy())
+    problems.clear(destination.queue.topic)
+
+
+def _try(destination: Destination, user: str, warn: Callable[[str], object]) -> None:
+    settings = destination.settings
+    with closing(destination.storage()) as storage:
+        settings.options = settings.options | dict(storage.pinned_options())
+    with closing(destination.storage()) as storage:
+        if not storage.is_durable:
+            warn(f"the system wipes {settings.url}, so it is no safe copy")
+        storage.prepare(first_time=True)
+        settings.write_only = not _may_list(storage, user)
+    decisions.mark_set_up(destination.place)
 
 
 def _may_list(storage: GuardedStorage, user: str) -> bool:

@@ -1,4 +1,7 @@
-"""What each destination is owed: a file for each snapshot, until it has arrived."""
+"""What each destination is owed: a file for each snapshot, until it has arrived.
+
+A queue is only a list of work. Whether a snapshot may go is decided again when it is sent.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +10,49 @@ from archiver.system import posix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Container
+
+
+class Addressee:
+    """Whom a queue is for. It outlives the destination's entry in the settings."""
+
+    def __init__(self, record: dict[str, object]) -> None:
+        self.name = home.field(record, "name", "")
+        self.place = home.field(record, "place", "")
+        # Only for ARCHIVER_URL, which no setting holds: its URL, and its pinned options.
+        self.url = home.field(record, "url", "")
+        self.options: dict[str, str] = home.field(record, "options", {})
+
+
+class Owed:
+    """One queued snapshot."""
+
+    def __init__(self, record: dict[str, object]) -> None:
+        # The name that it goes under, if not the one that the settings then give.
+        self.user = home.field(record, "user", "")
+        # What the user asked for, as a `permission.Request`. Empty if they asked for nothing.
+        self.request = home.field(record, "request", "")
 
 
 class Queue:
+    """One destination's queue."""
+
     def __init__(self, destination_id: str) -> None:
         self.id = destination_id
         self.topic = f"destination-{destination_id}"
-        self._folder = ("state", "destinations", destination_id)
+        self._folder = ("queue", destination_id)
 
-    def owe(
-        self, session: str, snapshot_id: str, user: str | None, *, durable: bool = True
+    def add(
+        self,
+        session: str,
+        snapshot_id: str,
+        user: str | None,
+        request: str = "",
+        *,
+        durable: bool = True,
     ) -> None:
-        """Queue a snapshot, to go under `user` or else under whoever the settings then name."""
-        home.save(
-            {"user": user}, *self._folder, "owed", f"{session}~{snapshot_id}", durable=durable
-        )
+        record = {"user": user, "request": request or self.entry(session, snapshot_id).request}
+        home.save(record, *self._folder, "owed", f"{session}~{snapshot_id}", durable=durable)
 
     def owed(self) -> dict[str, list[str]]:
         """Return snapshot ids by session, oldest first."""
@@ -35,35 +65,52 @@ class Queue:
     def count(self) -> int:
         return sum(map(len, self.owed().values()))
 
-    def user_for(self, session: str, snapshot_id: str) -> str | None:
-        return home.load(*self._folder, "owed", f"{session}~{snapshot_id}").get("user")
+    def entry(self, session: str, snapshot_id: str) -> Owed:
+        return Owed(home.load(*self._folder, "owed", f"{session}~{snapshot_id}"))
 
-    def settle(self, session: str, snapshot_id: str) -> None:
+    def remove(self, session: str, snapshot_id: str) -> None:
         posix.remove(home.path(*self._folder, "owed", f"{session}~{snapshot_id}"))
 
-    def receipt(self, session: str) -> dict[str, Any]:
-        """Return this machine's record of what it has sent of a session."""
-        return home.load(*self._folder, "sent", session)
+    def remove_session(self, session: str) -> None:
+        for snapshot_id in self.owed().get(session, ()):
+            self.remove(session, snapshot_id)
 
-    def save_receipt(self, session: str, receipt: dict[str, Any]) -> None:
-        home.save(receipt, *self._folder, "sent", session, durable=False)
+    def take_over(self, other: Queue) -> None:
+        for session, snapshot_ids in other.owed().items():
+            for snapshot_id in snapshot_ids:
+                entry = other.entry(session, snapshot_id)
+                # It was new for the old destination, and would be too old for this one.
+                self.add(session, snapshot_id, entry.user, entry.request or "history")
+        other.discard()
 
-    def address(self) -> dict[str, Any]:
-        """Return the URL and pinned options of a destination that ARCHIVER_URL named."""
-        return home.load(*self._folder, "address")
+    def addressee(self) -> Addressee:
+        return Addressee(home.load(*self._folder, "addressee"))
 
-    def save_address(self, url: str, options: dict[str, str]) -> None:
-        home.save({"url": url, "options": options}, *self._folder, "address")
+    def address_to(self, **fields: object) -> None:
+        """Record whom the queue is for, by the names of `Addressee`'s fields."""
+        known = home.load(*self._folder, "addressee")
+        if known | fields != known:
+            home.save(known | fields, *self._folder, "addressee")
+
+    def is_stranded(self, configured_ids: Container[str]) -> bool:
+        """Tell whether the settings no longer have the destination that this is for."""
+        return self.id not in configured_ids and not self.addressee().url
 
     def lock(self, purpose: str = "push", *, wait: bool = True) -> posix.Lock:
-        return posix.Lock(home.path(*self._folder, purpose + ".lock"), wait=wait)
+        return home.lock(f"{purpose}-{self.id}", wait=wait)
 
     def discard(self) -> None:
+        """Forget the destination: its queue, what was sent there, and its failures."""
         import shutil
 
-        shutil.rmtree(home.path(*self._folder), ignore_errors=True)
+        for folder in (self._folder, ("state", "receipts", self.id)):
+            shutil.rmtree(home.path(*folder), ignore_errors=True)
         problems.clear(self.topic)
 
 
 def every() -> list[Queue]:
-    return [Queue(name) for name in posix.names_in(home.path("state", "destinations"))]
+    return [Queue(name) for name in posix.names_in(home.path("queue"))]
+
+
+def owed_sessions() -> set[str]:
+    return {session for queue in every() for session in queue.owed()}

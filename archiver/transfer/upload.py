@@ -2,45 +2,18 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
-from archiver.errors import AccessDenied, NotFound
+from archiver.errors import AccessDenied, Damaged
 from archiver.format import compression, keys
 from archiver.format.archive import Contents, StoredSession
+from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.format.masking import CONTEXT_SIZE, Masker
 from archiver.system.threads import CPU_WORKERS, in_order
-from archiver.transfer.queues import Queue
-
-
-class Sent(msgspec.Struct, array_like=True):
-    segment: Segment
-    masked: int
-
-
-class Receipt(msgspec.Struct):
-    """What this machine has sent of a session. It spares the masking of old bytes."""
-
-    user: str = ""
-    masker: str = ""
-    segments: dict[str, Sent] = {}
-    snapshots: list[str] = []
-    durable: bool = True
-    removed_through: str = ""
-    """The user removed the snapshots up to this id there, so `push --all` leaves them out."""
-
-    @classmethod
-    def load(cls, box: Queue, session: str) -> "Receipt":
-        try:
-            return msgspec.convert(box.receipt(session), cls)
-        except msgspec.ValidationError:
-            return cls()
-
-    def save(self, box: Queue, session: str) -> None:
-        box.save_receipt(session, msgspec.to_builtins(self))
+from archiver.transfer.receipts import Receipt, Sent
 
 
 class Piece(NamedTuple):
@@ -71,6 +44,11 @@ def pieces(file: File) -> Iterator[Piece]:
 
 
 class SessionUpload:
+    """Sends snapshots of one session. Each that it commits is whole.
+
+    It takes a segment to be there only if the destination has just listed it or accepted it.
+    """
+
     def __init__(
         self,
         local: StoredSession,
@@ -84,16 +62,51 @@ class SessionUpload:
             receipt.user, receipt.masker = remote.user, masker.fingerprint
             receipt.segments, receipt.snapshots = {}, []
         self._local, self._remote, self._masker, self._receipt = local, remote, masker, receipt
-        self._committed = set(listed.manifests if listed else ())
-        there = listed.segments if listed else [s.segment.key for s in receipt.segments.values()]
-        newest = max(self._committed if listed else receipt.snapshots, default=None)
-        if newest and not keys.is_recent(newest[:8]):
-            there = []  # a session that idle may be pruned at any moment, however new its objects
-        self._there = {keys.undated(key): key for key in sorted(there) if _may_build_on(key)}
+        self._is_blind = listed is None
+        listed = listed or Contents({}, [])
+        self._listed = {*listed.manifest_keys, *listed.segments}
+        # A session that has been idle this long may be pruned at any moment.
+        newest = max(receipt.snapshots if self._is_blind else listed.manifests, default=None)
+        self._may_build = not newest or keys.is_recent(newest[:8])
+        usable = filter(_may_build_on, listed.segments) if self._may_build else []
+        self._there = {keys.undated(key): key for key in usable}
 
-    def send(self, manifest: Manifest, user: str) -> Manifest:
-        """Upload a snapshot under a user's name, and return its manifest as it is there."""
-        manifest = msgspec.structs.replace(manifest, user=user)
+    def send(self, manifest: Manifest, user: str) -> Manifest | None:
+        """See that a snapshot is there. Return its manifest there, or None if nothing was put."""
+        if self._receipt_still_holds(manifest.id):
+            return None
+        manifest = msgspec.structs.replace(manifest, user=user, folders=None)
+        sent, there = None, self._whole_there(manifest.id)
+        if not there:
+            sent = there = self._put_segments(manifest)
+            self._remote.put_manifest(sent)
+        # The log entry comes last, so a push that was killed may have left it out.
+        archive = self._remote.archive
+        archive.put_log_entry(there.snapshot, encrypted=bool(archive.cipher.suffix))
+        if sent:
+            self._receipt.snapshots = sorted({*self._receipt.snapshots, manifest.id})
+        self._receipt.newest = max(self._receipt.newest, manifest.id)
+        return sent
+
+    def _receipt_still_holds(self, snapshot_id: str) -> bool:
+        return (
+            snapshot_id in self._receipt.snapshots
+            and self._remote.manifest_key(snapshot_id) in self._listed
+            and all(sent.segment.key in self._listed for sent in self._receipt.segments.values())
+        )
+
+    def _whole_there(self, snapshot_id: str) -> Manifest | None:
+        key = self._remote.manifest_key(snapshot_id)
+        if key not in self._listed:
+            return None
+        try:
+            there = self._remote.read_manifest(key)
+        except (AccessDenied, Damaged, KeyNeeded):
+            return None  # what cannot be checked is sent again
+        return there if all(segment.key in self._listed for segment in there.segments) else None
+
+    def _put_segments(self, manifest: Manifest) -> Manifest:
+        """Put what the destination lacks, and return the manifest that names it all."""
         tags = manifest.snapshot.tags
         layout = [list(pieces(file)) for file in manifest.files]
         wanted = {piece.identity: piece for file in layout for piece in file}
@@ -101,49 +114,45 @@ class SessionUpload:
             lambda piece: self._ensure(piece, tags), wanted.values(), 2 * CPU_WORKERS, _weight
         )
         sent = self._receipt.segments
-        sent.update(zip(wanted, uploads, strict=True))
+        for identity, upload in zip(wanted, list(uploads), strict=True):
+            if sent.get(identity, upload).segment.key != upload.segment.key:
+                self._receipt.snapshots = []
+            sent[identity] = upload
         files = [
             File.of(file.path, [sent[piece.identity].segment for piece in its_pieces])
             for file, its_pieces in zip(manifest.files, layout, strict=True)
         ]
         masked = sum(sent[piece.identity].masked for file in layout for piece in file)
-        manifest = self._masker.mask_manifest(
-            msgspec.structs.replace(manifest, files=files, masked=masked)
+        return self._masker.mask_manifest(
+            msgspec.structs.replace(manifest, files=files, masked=manifest.masked + masked)
         )
-        if manifest.id not in self._committed:
-            self._remote.put_manifest(manifest)
-        archive = self._remote.archive
-        archive.put_log_entry(manifest.snapshot, encrypted=bool(archive.cipher.suffix))
-        self._receipt.snapshots = sorted({*self._receipt.snapshots, manifest.id})
-        return manifest
-
-    def has(self, snapshot_id: str) -> bool:
-        """Tell whether an earlier push saw this snapshot through, and it is still there."""
-        return snapshot_id in self._committed and snapshot_id in self._receipt.snapshots
 
     def _ensure(self, piece: Piece, tags: Mapping[str, str]) -> Sent:
         known = self._receipt.segments.get(piece.identity)
         if known and (key := self._there.get(keys.undated(known.segment.key))):
             return Sent(msgspec.structs.replace(known.segment, key=key), known.masked)
-        content, frame, count = piece.masked(self._local, self._masker)
-        digest = piece.segment.digest if frame else keys.digest([content])
-        frame = frame or compression.compress(content)
+
+        digest, frame, count = self._masked(piece, known)
         key = keys.segment_key(digest, keys.holds_whole_rows(piece.segment.key))
         key += self._remote.archive.cipher.suffix
-        del content
-        if keys.undated(key) not in self._there:
-            self._remote.put_segment(key, frame, tags)
-            self._there[keys.undated(key)] = key
-        return Sent(Segment(self._there[keys.undated(key)], piece.segment.size, len(frame)), count)
+        content_name = keys.undated(key)
+        if content_name not in self._there:
+            earlier = known.segment.key if known and self._is_blind and self._may_build else ""
+            may_be_there = keys.undated(earlier) == content_name and _may_build_on(earlier)
+            if may_be_there:
+                key = earlier
+            self._remote.put_segment(key, frame, tags, may_be_there=may_be_there)
+            self._there[content_name] = key
+        return Sent(Segment(self._there[content_name], piece.segment.size, len(frame)), count)
 
-
-def list_session(remote: StoredSession) -> Contents | None:
-    with suppress(AccessDenied):  # an identity that may only put
-        try:
-            return remote.contents()
-        except NotFound:  # a folder that the first put will make
-            return Contents({}, [])
-    return None
+    def _masked(self, piece: Piece, known: Sent | None) -> tuple[str, bytes, int]:
+        """Return the masked content's digest and frame, and how many secrets it had."""
+        if known and known.segment.digest == piece.segment.digest:
+            return piece.segment.digest, self._local.read_with_frame(piece.segment)[1], known.masked
+        content, frame, count = piece.masked(self._local, self._masker)
+        if frame:
+            return piece.segment.digest, frame, count
+        return keys.digest([content]), compression.compress(content), count
 
 
 def _may_build_on(key: str) -> bool:

@@ -1,1 +1,1 @@
-"""Jobs that both read and write: restoring, verifying and removing."""
+"""Jobs that both read and write: restoring, verifying, removing and reporting."""

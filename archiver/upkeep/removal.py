@@ -5,29 +5,30 @@ In that order a crash leaves no manifest without its segments, and a second run 
 
 import errno
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from archiver.capture import seal, spool
-from archiver.errors import ArchiverError, Damaged, NotFound
+from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound
 from archiver.format import keys
 from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.reading.refs import Ref
 from archiver.reading.search import finding
-from archiver.settings import config
 from archiver.settings.policy import Policy
-from archiver.state import notes, sessions
+from archiver.state import notes, sessions, store
+from archiver.state.decisions import Decisions
 from archiver.system import posix, progress
 from archiver.system.threads import NETWORK_WORKERS, in_order
-from archiver.transfer import queues
+from archiver.transfer import queues, receipts, whereabouts
 from archiver.transfer.queues import Queue
-from archiver.transfer.upload import Receipt
 
 
 @dataclass
 class Removal:
+    """A session that is to be removed from one archive, as it was when it was listed."""
+
     folder: StoredSession
     contents: Contents
     log_keys: list[str] = field(default_factory=list)
@@ -61,149 +62,146 @@ def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list
     old = []
     for name in [keys.name_of(user)] if user else archive.users():
         for folder, contents in archive.sessions(name).items():
-            doomed = Removal(folder, contents)
+            removal = Removal(folder, contents)
             # Fresh segments with no manifest are a save or a push that is under way.
             under_way = not contents.manifests and any(map(_is_fresh, contents.segments))
-            if doomed.newest < cutoff and not (under_way and not _was_removed_here(folder)):
-                old.append(doomed)
-    owed = _owed_sessions() if archive.is_local else set()
-    free = [doomed for doomed in old if doomed.folder.name not in owed]
+            if removal.newest < cutoff and not (under_way and not _was_removed_here(folder)):
+                old.append(removal)
+    owed = queues.owed_sessions() if archive.is_local else set()
+    free = [removal for removal in old if removal.folder.name not in owed]
     return _with_log(archive, free), len(old) - len(free)
 
 
-def has_safe_copy(doomed: Removal) -> bool:
-    """Tell whether this machine has sent a local session's newest snapshot anywhere lasting."""
-    receipts = (Receipt.load(box, doomed.folder.name) for box in queues.every())
-    return any(receipt.durable and doomed.newest in receipt.snapshots for receipt in receipts)
-
-
-def remove(archive: Archive, sessions: list[Removal], *, deleting: bool) -> int:
+def remove(archive: Archive, removals: list[Removal], *, deleting: bool) -> int:
     """Prune or delete sessions. Return how many went: one that came back to life is not pruned."""
-    with ExitStack() as held, progress.bar("removing", len(sessions), " sessions") as advance:
+    with ExitStack() as held, progress.bar("removing", len(removals), " sessions") as advance:
         work: Callable[[Removal], bool]
         if archive.is_local:
             held.enter_context(spool.removal_lock(removing=True))
             seal.seal_waiting()
-            work = partial(_remove_here, owed=_owed_sessions(), deleting=deleting)
+            work = partial(_remove_here, owed=queues.owed_sessions(), deleting=deleting)
         else:
-            boxes = _boxes_of(archive)
-            for box in boxes:
-                held.enter_context(box.lock())
-            work = partial(_remove_there, boxes=boxes, deleting=deleting)
+            own_queues = [q for q in queues.every() if q.addressee().place == archive.place]
+            for queue in own_queues:
+                held.enter_context(queue.lock())
+            user = keys.name_of(Policy().user)
+            work = partial(_remove_there, own_queues=own_queues, user=user, deleting=deleting)
         gone = set()
-        outcomes = in_order(work, sessions, NETWORK_WORKERS)
-        for doomed, removed in zip(sessions, outcomes, strict=True):
+        outcomes = in_order(work, removals, NETWORK_WORKERS)
+        for removal, removed in zip(removals, outcomes, strict=True):
             if removed:
-                gone.add((doomed.folder.user, doomed.folder.name))
+                gone.add((removal.folder.user, removal.folder.name))
             advance(1)
     finding.forget(archive, gone)
     return len(gone)
 
 
-def _remove_here(doomed: Removal, owed: set[str], deleting: bool) -> bool:
-    folder, session = doomed.folder, doomed.folder.name
-    tickets = spool.waiting(session)
+def is_own(stored: StoredSession, user: str) -> bool:
+    """Tell whether a session at a destination is one that this user's machines send."""
+    local_user = store.state_of(stored.name).user
+    return stored.user == user or bool(local_user and stored.user == keys.name_of(local_user))
+
+
+def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
+    folder, session = removal.folder, removal.folder.name
     with sessions.lock(session):
-        now = Removal(folder, folder.contents(), doomed.log_keys)
-        if now.contents.manifests != doomed.contents.manifests:
+        now = Removal(folder, folder.contents(), removal.log_keys)
+        if now.contents.manifests != removal.contents.manifests:
             if not deleting:
                 return False
             [now] = _with_log(folder.archive, [Removal(folder, now.contents)])
-        if not deleting and (tickets or session in owed):
+        if not deleting and (spool.waiting(session) or session in owed):
             return False
-        head = sessions.Head(session)
-        head.newest = max(head.newest, now.newest)
-        if deleting:
-            head.away, head.stamps, head.transcript_path = "deleted", {}, None
-            for ticket in tickets:
-                posix.remove(ticket)
-            for box in queues.every():
-                _write_off(box, session)
-        else:
-            head.away = head.away or "pruned"
         try:
-            head.save()
+            _record_removal(now, deleting)
         except OSError as error:  # a full disk is when people prune, so make room for the record
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             _delete_objects(now, now.contents.segments)
-            head.save()
+            _record_removal(now, deleting)
         notes.forget(session)
+        whereabouts.forget(session)
         _delete_objects(now, now.contents.segments)
     return True
 
 
-def _remove_there(doomed: Removal, boxes: list[Queue], deleting: bool) -> bool:
-    folder = doomed.folder
+def _record_removal(removal: Removal, deleting: bool) -> None:
+    session = removal.folder.name
+    state = sessions.SessionState(session)
+    state.newest, state.is_pruned = max(state.newest, removal.newest), True
+    if deleting:
+        Decisions(session).mark_deleted()
+        state.stamps, state.transcript_path = {}, ""
+        for ticket in spool.waiting(session):
+            posix.remove(ticket)
+        for queue in queues.every():
+            queue.remove_session(session)
+    state.save(durable=True)
+
+
+def _remove_there(removal: Removal, own_queues: list[Queue], user: str, deleting: bool) -> bool:
+    folder, archive = removal.folder, removal.folder.archive
     contents = folder.contents()
-    if deleting and contents.manifests != doomed.contents.manifests:
-        [doomed] = _with_log(folder.archive, [Removal(folder, contents)])
-    elif contents.manifests != doomed.contents.manifests:
+    if deleting and contents.manifests != removal.contents.manifests:
+        [removal] = _with_log(archive, [Removal(folder, contents)])
+    elif contents.manifests != removal.contents.manifests:
         return False
-    for box in boxes:
-        receipt = Receipt.load(box, folder.name)
-        if receipt.user == folder.user:
-            Receipt(removed_through=max(doomed.newest, receipt.removed_through)).save(
-                box, folder.name
-            )
-            if deleting:
-                _write_off(box, folder.name)
-    _delete_objects(doomed, contents.segments if deleting else _prunable_segments(doomed))
+    if is_own(folder, user):
+        if deleting:
+            _keep_out(folder, own_queues)
+        else:
+            Decisions(folder.name).mark_pruned_from(archive.place, removal.newest)
+        for queue in own_queues:
+            receipts.forget(queue.id, folder.name)
+    _delete_objects(removal, contents.segments if deleting else _prunable_segments(removal))
     return True
 
 
-def _prunable_segments(doomed: Removal) -> list[str]:
+def _keep_out(stored: StoredSession, own_queues: list[Queue]) -> None:
+    """Record a deletion here, and at the destination for the user's other machines."""
+    Decisions(stored.name).mark_deleted_from(stored.archive.place)
+    for queue in own_queues:
+        queue.remove_session(stored.name)
+    with suppress(AccessDenied):  # an identity that may delete need not be one that may put
+        stored.archive.storage.put(stored.deletion_key, b"", {})
+
+
+def _prunable_segments(removal: Removal) -> list[str]:
     """Spare the fresh segments that no manifest names: a push may be about to."""
-    segments, named_keys = doomed.contents.segments, set()
-    for key in doomed.contents.manifests.values() if any(map(_is_fresh, segments)) else ():
+    segments, named_keys = removal.contents.segments, set()
+    if not any(map(_is_fresh, segments)):
+        return segments
+    for key in removal.contents.manifest_keys:
         try:
-            named_keys |= {segment.key for segment in doomed.folder.read_manifest(key).segments}
+            named_keys |= {segment.key for segment in removal.folder.read_manifest(key).segments}
         except (Damaged, KeyNeeded):
             continue  # its segments go at a later prune, once they are old
     return [key for key in segments if key in named_keys or not _is_fresh(key)]
 
 
-def _delete_objects(doomed: Removal, segments: list[str]) -> None:
-    folder = doomed.folder
+def _delete_objects(removal: Removal, segments: list[str]) -> None:
+    folder = removal.folder
     workers = 1 if folder.archive.is_local else 4
-    list(in_order(folder.archive.storage.delete, doomed.log_keys, workers))
+    list(in_order(folder.archive.storage.delete, removal.log_keys, workers))
     # Oldest first, so that what is left is always the newest.
-    for key in doomed.contents.manifests.values():
+    for key in removal.contents.manifest_keys:
         folder.delete(key)
-    late = folder.manifests()
-    if late.keys() - doomed.contents.manifests.keys():
+    if folder.manifests():
         return  # another machine has just committed a snapshot, which may build on these
-    for key in late.values():  # the same snapshots, encrypted to other recipients
-        folder.delete(key)
     list(in_order(folder.delete, segments, workers))
 
 
-def _with_log(archive: Archive, sessions: list[Removal]) -> list[Removal]:
-    by_name = {(doomed.folder.user, doomed.folder.name): doomed for doomed in sessions}
+def _with_log(archive: Archive, removals: list[Removal]) -> list[Removal]:
+    by_name = {(removal.folder.user, removal.folder.name): removal for removal in removals}
     for user in {user for user, _ in by_name}:
         for entry in archive.log_entries(user):
-            if doomed := by_name.get((user, entry.session)):
-                doomed.log_keys.append(entry.key)
-    return sessions
-
-
-def _write_off(box: Queue, session: str) -> None:
-    for snapshot_id in box.owed().get(session, ()):
-        box.settle(session, snapshot_id)
-
-
-def _owed_sessions() -> set[str]:
-    return {session for box in queues.every() for session in box.owed()}
-
-
-def _boxes_of(archive: Archive) -> list[Queue]:
-    policy = Policy()
-    named = {} if policy.error else config.destinations(policy)
-    return [Queue(named[name].id(name)) for name in named if name == archive.name]
+            if removal := by_name.get((user, entry.session)):
+                removal.log_keys.append(entry.key)
+    return removals
 
 
 def _was_removed_here(folder: StoredSession) -> bool:
-    return folder.archive.is_local and sessions.Head(folder.name).away in ("pruned", "deleted")
+    return folder.archive.is_local and sessions.SessionState(folder.name).is_pruned
 
 
 def _is_fresh(segment_key: str) -> bool:

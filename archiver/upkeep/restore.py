@@ -11,8 +11,12 @@ from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.session import Session
 from archiver.state import sessions
+from archiver.state.decisions import Decisions
+from archiver.state.sessions import Stamp
 from archiver.system import posix, progress
 from archiver.system.span import Span, in_blocks, lines
+from archiver.transfer import whereabouts
+from archiver.transfer.whereabouts import Whereabouts
 
 
 class Restored(NamedTuple):
@@ -38,7 +42,7 @@ def _obstacle(session: Session, folder: str) -> str | None:
     own = _Restoring(session, folder, session_id, None)
     if any(path != own.transcript for path in paths.transcripts_named(session_id)):
         return "the client has this id in another project"
-    if sessions.Head(session.name).away == "deleted":
+    if Decisions(session.name).is_deleted:
         return "the session was deleted from this machine's store"
     existing = ((path, blocks) for path, blocks in own.files() if os.path.lexists(path))
     if not all(_only_extends(path, blocks) for path, blocks in existing):
@@ -87,16 +91,37 @@ class _Restoring:
     def run(self, project: str, why_forked: str | None) -> Restored:
         name, stamps = keys.name_of(self._id), {}
         with sessions.lock(name), progress.bar("restoring", None) as advance:
+            # Recorded first, so that no crash leaves a copy that may go where its source may not.
+            decisions = Decisions(name)
+            earlier_projects, came_from = _origins(self._session)
+            for place in Decisions(self._session.name).deleted_from:
+                decisions.mark_deleted_from(place)
+            decisions.mark_restored(decisions.restored_size, project, earlier_projects, came_from)
             for path, blocks in self.files():
                 posix.make_folder(os.path.dirname(path))
                 posix.write_file(path, progress.counted(blocks, advance))
-                stamps[os.path.relpath(path, os.path.dirname(self._root))] = sessions.stamp(
-                    os.stat(path)
-                )
-            head = sessions.Head(name)
+                stamps[os.path.relpath(path, os.path.dirname(self._root))] = Stamp.of(os.stat(path))
+            size = os.path.getsize(self.transcript)
+            decisions.mark_restored(size, project, earlier_projects, came_from)
+            state = sessions.SessionState(name)
             if not why_forked:
-                head.newest = max(head.newest, self._session.newest.manifest.id)
-            head.project, head.transcript_path, head.away = project, self.transcript, "restored"
-            head.stamps = dict(reversed(stamps.items()))
-            head.save()
+                state.newest = max(state.newest, *self._session.copies)
+            state.transcript_path, state.is_pruned = self.transcript, False
+            state.stamps = dict(reversed(stamps.items()))
+            state.save()
         return Restored(self._id, self.transcript, why_forked)
+
+
+def _origins(session: Session) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the session's recorded project folders, and by place, those of the rows from there."""
+    source = Decisions(session.name)
+    recorded = {*source.earlier_projects}
+    for _, manifest in session.versions:
+        recorded |= whereabouts.recorded(manifest).projects
+    came_from = dict(source.came_from)
+    for stored in {stored for stored, _ in session.versions if not stored.archive.is_local}:
+        there = Whereabouts(stored).through(max(session.copies)).projects
+        came_from[stored.archive.place] = sorted(
+            there.union(came_from.get(stored.archive.place, ()))
+        )
+    return sorted(recorded), came_from

@@ -1,25 +1,26 @@
 """Checking that every snapshot is whole and listed, and mending what can be mended."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from archiver.capture import files
-from archiver.errors import ArchiverError, Damaged
-from archiver.format import compression, keys, log
+from archiver.errors import Damaged
+from archiver.format import keys, log
 from archiver.format.archive import Archive, Contents, StoredSession
-from archiver.format.manifest import Manifest, Segment
-from archiver.format.masking import Masker
-from archiver.settings import config
-from archiver.settings.policy import Policy
-from archiver.state import sessions
+from archiver.format.encryption import KeyNeeded
+from archiver.format.manifest import Manifest, NewerFormat, Segment
 from archiver.system import progress
 from archiver.system.threads import BYTES_IN_FLIGHT, CPU_WORKERS, in_order
-from archiver.transfer import upload
+from archiver.transfer import queues
+from archiver.upkeep.repair import Repairer
+
+_NO_COPY = "; no sound copy was found"
 
 
 @dataclass
 class Verdict:
+    """How much of an archive was read, what is wrong with it, and what was mended."""
+
     snapshots: int = 0
     segments: int = 0
     faults: list[str] = field(default_factory=list)
@@ -27,9 +28,12 @@ class Verdict:
 
 
 class Verification:
+    """One pass over one archive."""
+
     def __init__(self, archive: Archive, others: list[Archive], *, repair: bool) -> None:
-        """`others` are where a sound copy of a damaged segment may be found."""
-        self._archive, self._others, self._repair = archive, others, repair
+        """`others` are where a sound copy of something damaged may be found."""
+        self._archive = archive
+        self._repairer = Repairer(archive, others) if repair else None
         self._verdict = Verdict()
 
     def run(self, user: str | None = None) -> Verdict:
@@ -54,79 +58,85 @@ class Verification:
             self._verdict.snapshots += snapshots
             self._verdict.segments += segments
         for entry in entries.values():
-            if self._report(f"log entry {entry.key} in {archive.name} has no manifest"):
-                archive.storage.delete(entry.key)
+            self._check_stray_entry(entry)
+
+    def _check_stray_entry(self, entry: log.Entry) -> None:
+        archive, repairer = self._archive, self._repairer
+        if not self._report(f"log entry {entry.key} in {archive.name} has no manifest"):
+            return
+        # At a destination, a manifest that is gone has expired, and is not sent again.
+        stored = archive.session(entry.user, entry.session)
+        if not (repairer and archive.is_local and repairer.mend_manifest(stored, entry.id)):
+            archive.storage.delete(entry.key)
 
     def _check_session(
         self, session: tuple[StoredSession, Contents], entries: dict[tuple[str, str], log.Entry]
     ) -> tuple[int, int]:
-        folder, contents = session
-        checked: set[str] = set()
-        for snapshot_id, key in contents.manifests.items():
-            entry = entries.pop((folder.name, snapshot_id), None)
-            try:
-                manifest = folder.read_manifest(key)
-            except Damaged as error:
-                self._verdict.faults.append(str(error))
+        stored, contents = session
+        is_sound: dict[str, bool] = {}
+        for snapshot_id, manifest_keys in contents.manifests.items():
+            entry = entries.pop((stored.name, snapshot_id), None)
+            if not (manifest := self._check_manifest(stored, snapshot_id, manifest_keys)):
                 continue
-            fresh = {s.key: s for s in manifest.segments if s.key not in checked}
-            checked.update(fresh)
-            check = partial(self._check_segment, folder, manifest)
-            list(in_order(check, fresh.values(), CPU_WORKERS, lambda segment: 2 * segment.size))
+            fresh = {s.key: s for s in manifest.segments if s.key not in is_sound}
+            check = partial(self._check_segment, stored, manifest)
+            results = in_order(check, fresh.values(), CPU_WORKERS, lambda segment: 2 * segment.size)
+            is_sound.update(zip(fresh, results, strict=True))
+            if not all(is_sound[segment.key] for segment in manifest.segments):
+                self._stop_owing(stored, snapshot_id)
             where = f"{manifest.snapshot.ref} in {self._archive.name}"
             if not entry and self._report(f"{where} has no log entry"):
-                self._archive.put_log_entry(manifest.snapshot, encrypted=key.endswith(".age"))
-        return len(contents.manifests), len(checked)
+                is_encrypted = all(key.endswith(".age") for key in manifest_keys)
+                self._archive.put_log_entry(manifest.snapshot, encrypted=is_encrypted)
+        return len(contents.manifests), len(is_sound)
+
+    def _check_manifest(
+        self, stored: StoredSession, snapshot_id: str, manifest_keys: list[str]
+    ) -> Manifest | None:
+        try:
+            return stored.read_any(manifest_keys)
+        except KeyNeeded as error:
+            self._verdict.faults.append(f"not checked: {error}")
+        except Damaged as error:
+            if not self._repairer or isinstance(error.__cause__, NewerFormat):
+                self._verdict.faults.append(str(error))
+            elif self._repairer.mend_manifest(stored, snapshot_id):
+                self._verdict.repairs.append(str(error))
+                with suppress(KeyNeeded):
+                    return stored.read_manifest(stored.manifest_key(snapshot_id))
+            else:
+                self._verdict.faults.append(f"{error}{_NO_COPY}")
+                self._stop_owing(stored, snapshot_id)
+        return None
+
+    def _check_segment(self, stored: StoredSession, manifest: Manifest, segment: Segment) -> bool:
+        self._advance(segment.size)
+        try:
+            stored.read(segment)
+        except Damaged as error:
+            if self._repairer and self._repairer.mend_segment(stored, manifest, segment):
+                self._verdict.repairs.append(str(error))
+            else:
+                self._verdict.faults.append(f"{error}{_NO_COPY}" if self._repairer else str(error))
+                return False
+        return True
+
+    def _stop_owing(self, stored: StoredSession, snapshot_id: str) -> None:
+        """A local snapshot that is past repair would otherwise fail every push."""
+        if not (self._repairer and self._archive.is_local):
+            return
+        for queue in queues.every():
+            if snapshot_id in queue.owed().get(stored.name, ()):
+                queue.remove(stored.name, snapshot_id)
+                self._verdict.faults.append(
+                    f"{stored.name}@{snapshot_id} is damaged, so it is taken out of the queue for "
+                    f"{queue.addressee().name or queue.id}"
+                )
 
     def _report(self, fault: str) -> bool:
         """Note a fault that can be mended, and tell whether to mend it."""
-        (self._verdict.repairs if self._repair else self._verdict.faults).append(fault)
-        return self._repair
-
-    def _check_segment(self, folder: StoredSession, manifest: Manifest, segment: Segment) -> None:
-        try:
-            folder.read(segment)
-        except Damaged as error:
-            # Content goes back only under the same encryption that its name promises.
-            writable = segment.key.endswith(".zst" + self._archive.cipher.suffix)
-            candidates = (
-                self._candidates(folder, manifest, segment) if self._repair and writable else ()
-            )
-            if content := next((c for c in candidates if keys.digest([c]) == segment.digest), None):
-                folder.delete(segment.key)  # some storages never overwrite
-                folder.put_segment(
-                    segment.key, compression.compress(content), manifest.snapshot.tags
-                )
-                self._verdict.repairs.append(str(error))
-            else:
-                self._verdict.faults.append(f"{error}{'; no sound copy was found' * self._repair}")
-        self._advance(segment.size)
-
-    def _candidates(
-        self, folder: StoredSession, manifest: Manifest, segment: Segment
-    ) -> Iterator[bytes]:
-        """Yield what might be a segment's content: from the client's file, or another archive."""
-        number, file = next((n, f) for n, f in enumerate(manifest.files) if segment in f.segments)
-        index = file.segments.index(segment)
-        head = sessions.Head(folder.name)
-        if not number and head.transcript_path:
-            try:
-                with files.opened(head.transcript_path) as (span, _):
-                    start = sum(earlier.size for earlier in file.segments[:index])
-                    yield span.after(start).first(segment.size).read()
-            except (ArchiverError, OSError):
-                pass  # the client has removed it
-        users = {folder.user, keys.name_of(head.user or folder.user), keys.name_of(Policy().user)}
-        for archive in self._others:
-            for user in users:
-                try:
-                    other = archive.session(user, folder.name)
-                    twin = other.read_manifest(other.manifests()[manifest.id]).files[number]
-                    yield other.read(twin.segments[index])
-                    yield list(upload.pieces(twin))[index].masked(other, self._masker())[0]
-                except (ArchiverError, LookupError):
-                    continue  # it has no sound copy either
-
-    def _masker(self) -> Masker:
-        destination = config.destinations(config.valid_policy()).get(self._archive.name)
-        return destination.masker() if destination else Masker()
+        if self._repairer:
+            self._verdict.repairs.append(fault)
+        else:
+            self._verdict.faults.append(fault)
+        return self._repairer is not None

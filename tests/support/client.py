@@ -102,7 +102,7 @@ class Client:
         self.requests.append(text)
         return self._script.popleft() if self._script else say("Done.")
 
-    def prompt(self, text, *script, resume=None, cwd=None, env=None):
+    def prompt(self, text, *script, resume=None, cwd=None, env=None, fork=False):
         """Run the client for one prompt, which the script answers. Return the session's id."""
         program = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
         self._script = deque(script)
@@ -123,6 +123,7 @@ class Client:
                 "--allowedTools",
                 "Bash,Agent,Write",
                 *(["--resume", resume] if resume else []),
+                *(["--fork-session"] if fork else []),
             ],
             input=text.encode(),
             env=self.machine.env | offline | (env or {}),

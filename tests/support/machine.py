@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import zstandard
 
 from tests.support.transcripts import Transcript
 
@@ -102,6 +104,16 @@ class Machine:
         self.archiver_home.mkdir(exist_ok=True)
         (self.archiver_home / "config.toml").write_text(text)
 
+    def lose_state(self):
+        self.settle()
+        for name in ("state", "cache"):
+            shutil.rmtree(self.archiver_home / name, ignore_errors=True)
+
+    def greeting(self, session):
+        """Return what the user is told when a session next starts."""
+        reply = self.hook(session, "SessionStart", source="resume").out
+        return json.loads(reply)["systemMessage"] if reply else ""
+
     def manifests(self):
         self("list")
         return manifests_in(self.store)
@@ -110,7 +122,7 @@ class Machine:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                is_worker = "archiver.capture.worker" in process.cmdline()
+                is_worker = any(word.endswith(".worker") for word in process.cmdline())
                 if is_worker and process.environ().get("HOME") == str(self.home):
                     found.append(process)
         return found
@@ -146,3 +158,16 @@ def files_in(root):
 def backdate(path, days):
     then = time.time() - days * 86_400
     os.utime(path, (then, then))
+
+
+def sessions_in(root):
+    return [manifest["session_id"] for manifest in manifests_in(root)]
+
+
+def everything_in(root):
+    """Return the text of every object in an unencrypted archive."""
+    contents = (
+        zstandard.decompress(path.read_bytes()) if path.suffix == ".zst" else path.read_bytes()
+        for path in files_in(root)
+    )
+    return b"".join(contents).decode(errors="replace")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,7 +15,8 @@ class Transcript:
         self.path, self.project, self.id = Path(path), str(project), session_id
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.touch()
-        self.clock = datetime.now(UTC)
+        self.clock = None
+        """Set it to date the next rows. Otherwise they are dated as they are written."""
         self._every_row, self._parent = every_row, None
 
     @classmethod
@@ -33,14 +35,35 @@ class Transcript:
         return self
 
     def row(self, kind, **fields):
-        self.clock += timedelta(milliseconds=10)
+        if self.clock:
+            self.clock += timedelta(milliseconds=10)
+        now = self.clock or datetime.fromtimestamp(time.time(), UTC)
         row = {"parentUuid": self._parent, "isSidechain": False, "type": kind, **fields}
         self._parent = str(uuid.uuid4())
-        row |= {"uuid": self._parent, "timestamp": self.clock.isoformat(timespec="milliseconds")}
+        row |= {"uuid": self._parent, "timestamp": now.isoformat(timespec="microseconds")}
         row |= {"cwd": self.project, "sessionId": self.id, **self._every_row}
         return self.append(
             json.dumps(row, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
         )
+
+    def days_ago(self, days):
+        self.clock = datetime.now(UTC) - timedelta(days=days) if days else None
+        return self
+
+    def moves_to(self, folder):
+        """Write the next rows in another folder, as after a `cd` or a resume there."""
+        self.project = str(folder)
+        return self
+
+    def changes_folder(self, folder):
+        call = {"type": "tool_use", "id": "toolu_cd", "name": "Bash", "input": {"command": "cd"}}
+        result = {"tool_use_id": "toolu_cd", "type": "tool_result", "content": ""}
+        return self.replies(call).moves_to(folder).says([result]).replies("I am there.")
+
+    def is_opened_and_closed(self):
+        self.append(b'{"type":"mode","mode":"normal"}\n')
+        self.says("<command-name>/exit</command-name>")
+        return self.replies("No response requested.", model="<synthetic>")
 
     def says(self, text, **fields):
         return self.row("user", message={"role": "user", "content": text}, **fields)

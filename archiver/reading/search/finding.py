@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -133,7 +133,9 @@ class _Search:
         for item in listed:
             ids = catalogue.setdefault(_key(item), [])
             ids += [item.entry.id] * (item.entry.id not in ids[-1:])
-        rows = listing.completed(listed, needs_project=True) if filters.project else listed
+        rows: Iterable[Listed] = listed
+        if filters.project:
+            rows = listing.with_projects(listed, self._reader.warn, is_whole_log=True)
         scope = {_key(item): item.entry.id for item in rows if filters.match(item.entry.snapshot)}
         wanted = {
             key: catalogue[key]

@@ -9,7 +9,9 @@ import hashlib
 import inspect
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -27,6 +29,18 @@ _FILE_SYSTEM_OPTIONS = set(inspect.signature(GCSFileSystem.__init__).parameters)
     "kwargs",
 }
 _OWN_OPTIONS = {"kms_key_name", "storage_class"}
+_ALREADY_EXISTS = re.compile(
+    r'"message": ?"(?:At least one of the pre-conditions you specified did not hold\.|'
+    r'Precondition [Ff]ailed)"'
+)
+
+
+class _PreconditionFailed(archiver.AccessDenied):
+    """GCS answered 412."""
+
+
+def _md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
 
 
 class GcsStorage(archiver.Storage):
@@ -49,6 +63,8 @@ class GcsStorage(archiver.Storage):
             self._fs = GCSFileSystem(
                 skip_instance_cache=True, **passed | {"endpoint_url": self._endpoint}
             )
+        except (exceptions.TransportError, ConnectionError, TimeoutError) as error:
+            raise archiver.StorageError(f"cannot reach Google's token server: {error}") from error
         except (exceptions.GoogleAuthError, ValueError, OSError) as error:
             raise archiver.AccessDenied(
                 f"no usable Google credentials ({type(error).__name__}); {_LOGIN}"
@@ -56,18 +72,46 @@ class GcsStorage(archiver.Storage):
         self._objects = f"/storage/v1/b/{quote(self._bucket, safe='')}/o"
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        # Overwriting needs the right to delete, which a repeated put must do without.
+        there = self._create(key, data, tags)
+        if there and there.get("md5Hash") != _md5(data):
+            with suppress(archiver.AccessDenied):
+                self._upload(key, data, tags, {})
+
+    def put_if_absent(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        self._create(key, data, tags)
+
+    def _create(self, key: str, data: bytes, tags: Mapping[str, str]) -> dict[str, Any] | None:
+        """Put an object unless it exists. If it does, return what may be seen of it."""
+        try:
+            self._upload(key, data, tags, {"ifGenerationMatch": "0"})
+        except _PreconditionFailed as refusal:
+            # An organisation's policy refuses with 412 too, and even with the same `reason`.
+            try:
+                there: dict[str, Any] = json.loads(self._request("GET", self._object(key), {}))
+            except archiver.NotFound:
+                raise refusal from None
+            except archiver.AccessDenied:  # this identity may only put, so the words must tell
+                if not _ALREADY_EXISTS.search(str(refusal)):
+                    raise refusal from None
+            else:
+                return there
+        return None
+
+    def _upload(
+        self, key: str, data: bytes, tags: Mapping[str, str], condition: dict[str, str]
+    ) -> None:
         resource: dict[str, object] = {
             "name": self._root + key,
             "metadata": {name: value[:256] for name, value in tags.items()},
-            "md5Hash": base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode(),
+            "md5Hash": _md5(data),
         }
         if storage_class := self._options.get("storage_class"):
             resource["storageClass"] = storage_class
         body = aiohttp.MultipartWriter("related")
         body.append_json(resource)
         body.append(data, {"Content-Type": "application/octet-stream"})
-        # Overwriting needs the right to delete. With this condition a repeat is a harmless 412.
-        query = {"uploadType": "multipart", "ifGenerationMatch": "0"}
+        query = {"uploadType": "multipart"} | condition
         if kms_key := self._options.get("kms_key_name"):
             query["kmsKeyName"] = kms_key
         self._request("POST", "/upload" + self._objects, query, body)
@@ -129,10 +173,12 @@ class GcsStorage(archiver.Storage):
                     f"the Google credentials have expired; {_LOGIN}"
                 ) from error
             raise
-        if status < 300 or (status == 412 and method == "POST"):
+        if status < 300:
             return bytes(data)
         detail = data[:300].decode(errors="replace")
         answer = f"GCS answered {status} to a {method} in {self._bucket}: {detail}"
+        if status == 412:
+            raise _PreconditionFailed(answer)
         if status == 404 and not path.endswith(self._objects):
             raise archiver.NotFound(f"no such key in {self._bucket}")
         if status == 404:

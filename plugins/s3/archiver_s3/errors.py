@@ -36,6 +36,12 @@ _BAD_OPTION = (
 )
 
 
+def http_status(error: BaseException | None) -> int | None:
+    if not isinstance(error, exceptions.ClientError):
+        return None
+    return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500))
+
+
 def translate(
     error: Exception, bucket: str, profile: str, key: str | None = None
 ) -> archiver.StorageError:
@@ -54,7 +60,7 @@ def translate(
         return archiver.StorageError(str(error) or type(error).__name__)
 
     code, message = (error.response.get("Error", {}).get(name, "") for name in ("Code", "Message"))
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+    status = http_status(error) or 500
     if code == "NoSuchKey":
         return archiver.NotFound(f"no such key in {bucket}")
     if code == "NoSuchBucket":

@@ -20,7 +20,7 @@ from aiobotocore.session import AioSession
 from fsspec.asyn import sync
 
 import archiver
-from archiver_s3.errors import translate
+from archiver_s3.errors import http_status, translate
 
 _FILE_SYSTEM_OPTIONS = set(inspect.signature(s3fs.S3FileSystem.__init__).parameters) - {
     "self",
@@ -50,6 +50,7 @@ class S3Storage(archiver.Storage):
             )
         self._root = prefix.strip("/") + "/" if prefix.strip("/") else ""
         self._options = options
+        self._has_create_only_put = True
         given = {name: value for name, value in options.items() if not name[:1].isupper()}
         known = _FILE_SYSTEM_OPTIONS | _OWN_OPTIONS
         for name in given.keys() - known:
@@ -81,6 +82,23 @@ class S3Storage(archiver.Storage):
         return chosen | {"Bucket": self._bucket}
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        self._run(self._client.put_object, **self._put_request(key, data, tags))
+
+    def put_if_absent(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        if self._has_create_only_put:
+            request = self._put_request(key, data, tags)
+            try:
+                self._run(self._client.put_object, IfNoneMatch="*", **request)
+                return
+            except archiver.StorageError as error:
+                status = http_status(error.__cause__)
+                if status == 412:
+                    return
+                # Not every service has the condition, and some hang up on a body that they refuse.
+                self._has_create_only_put = status not in (400, 501)
+        self.put(key, data, tags)
+
+    def _put_request(self, key: str, data: bytes, tags: Mapping[str, str]) -> dict[str, Any]:
         request: dict[str, Any] = self._extras["PutObject"] | {
             "Key": self._root + key,
             "Body": data,
@@ -95,7 +113,7 @@ class S3Storage(archiver.Storage):
             request["Tagging"] = urlencode(
                 {name: value.replace("%", "=") for name, value in metadata.items()}
             )
-        self._run(self._client.put_object, **request)
+        return request
 
     def get(self, key: str) -> bytes:
         async def download() -> bytes:
@@ -161,8 +179,10 @@ class S3Storage(archiver.Storage):
 
 
 def _send_small_body_at_once(request: Any, **event: object) -> None:
-    """Asking leave first costs a round trip, and for an empty body the connection too."""
-    if int(request.headers.get("Content-Length", 0)) < 1 << 20:
+    """`Expect: 100-continue` costs a round trip, and for an empty body the connection too."""
+    # A create-only put is usually refused, and then the round trip spares the body.
+    small = 1 << 15 if "If-None-Match" in request.headers else 1 << 20
+    if int(request.headers.get("Content-Length", 0)) < small:
         request.headers.pop("Expect", None)
 
 

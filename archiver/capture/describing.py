@@ -1,0 +1,64 @@
+"""The manifest of a new snapshot: its figures, its title, and when it was last active."""
+
+import time
+
+from archiver.capture.survey import Survey
+from archiver.claude import activity, figures
+from archiver.claude.payload import PRE_COMPACT
+from archiver.format import keys
+from archiver.format.manifest import File, Manifest
+from archiver.state import home, notes
+from archiver.system import posix
+from archiver.system.text import well_formed
+
+
+def manifest_of(survey: Survey, files: list[File]) -> Manifest:
+    header, previous, newest = survey.header, survey.previous, survey.newest
+    is_subagent = header.agent_id is not None
+    context = figures.Context(None, None)
+    if not is_subagent or len(survey.contents) > 1:
+        context = figures.context(survey.blocks_backward(survey.contents[-1]), subagent=is_subagent)
+    window = notes.window(survey.state.session, context.model, subagent=is_subagent)
+    token_source = "transcript" if context.tokens is not None else None
+    if header.figures.get("token_count") is not None:
+        token_source = "payload"
+    project = survey.decisions.restored_to or (newest and newest.project) or header.project
+    project = project and well_formed(project)
+    return Manifest(
+        id=survey.snapshot_id,
+        created=keys.timestamp_at(header.time),
+        user=survey.state.user,
+        session_id=well_formed(header.session_id),
+        project=project,
+        cwd=header.cwd or (previous and previous.cwd) or project,
+        transcript_path=well_formed(header.transcript_path),
+        title=_title(survey),
+        event=header.event,
+        agent_id=header.agent_id,
+        trigger=header.trigger,
+        custom_instructions=header.custom_instructions,
+        token_source=token_source,
+        last_active=_last_active(survey),
+        machine=keys.short_hash(posix.host_name(), home.path()),
+        folders=survey.hidden_folders,
+        files=files,
+        **figures.complete(header.figures, context.tokens, window),  # type: ignore[arg-type]
+    )
+
+
+def _title(survey: Survey) -> str | None:
+    transcript, previous = survey.contents[0], survey.previous
+    return (
+        figures.given_title(transcript.rest.last(figures.TITLE_SCAN_SIZE).read())
+        or (previous and previous.title)
+        or figures.opening_title(survey.blocks(transcript))
+    )
+
+
+def _last_active(survey: Survey) -> str | None:
+    times = [activity.time_ns(survey.previous.last_active) if survey.previous else 0]
+    if said := activity.last_said(survey.blocks_backward(survey.contents[0])):
+        times.append(min(said.time_ns, time.time_ns()))
+    if survey.header.event == PRE_COMPACT:
+        times.append(survey.header.time)
+    return keys.timestamp_at(max(times)) if max(times) else None

@@ -1,0 +1,185 @@
+"""Reading all that sealing must know of a capture and of the store. Nothing here writes."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain
+
+from archiver.capture import plan, sidecars
+from archiver.capture.files import Baseline, Content
+from archiver.capture.sidecars import Sidecars
+from archiver.capture.tickets import SAVE, Capture
+from archiver.claude import conversation, trail
+from archiver.claude.payload import PRE_COMPACT
+from archiver.errors import Damaged
+from archiver.format import keys, log
+from archiver.format.manifest import Folders, Manifest
+from archiver.settings.policy import Policy
+from archiver.state import home, store
+from archiver.state.decisions import Decisions
+from archiver.system.span import MAX_LINE_SIZE, lines
+from archiver.system.text import well_formed
+from archiver.transfer import whereabouts
+from archiver.transfer.whereabouts import Whereabouts
+
+LooseSubagents = Callable[[str], dict[str, list[str]]]
+
+
+class Survey:
+    """A capture, set against its session's snapshots. The caller holds the session's lock."""
+
+    def __init__(self, capture: Capture, policy: Policy, loose: LooseSubagents) -> None:
+        self.header = header = capture.header
+        self.policy = policy
+        self.state = state = store.state_of(keys.name_of(header.session_id))
+        state.user = state.user or well_formed(header.user)
+        self.decisions = Decisions(state.session)
+        self.stored = store.session_of(state)
+        self._ids = list(self.stored.manifests())
+
+        self.newest = self._last_sound(self._ids)
+        last_id = max([*filter(keys.has_real_date, [state.newest]), *self._ids], default="")
+        last_size = self.newest.transcript.size if self.newest else 0
+        self.snapshot_id = plan.snapshot_id(header, state, last_id, last_size)
+        self.previous = self.newest
+        if self.newest and self.newest.id > self.snapshot_id:
+            self.previous = self._last_sound([i for i in self._ids if i < self.snapshot_id])
+
+        self.baseline = Baseline(self.stored, self.previous or self.newest)
+        self.contents = [
+            self.baseline.extended(Content(part.path, part.base, rest))
+            for part, rest in zip(header.parts, capture.remainders, strict=True)
+        ]
+        self.sidecars = self._survey_sidecars(loose)
+        self.stamps = {part.path: part.stamp for part in header.parts}
+
+    def facts(self) -> plan.Facts:
+        header, state = self.header, self.state
+        is_compaction = header.event == PRE_COMPACT
+        if header.is_copy:
+            is_as_when_pruned = self.snapshot_id < state.newest
+        else:
+            is_as_when_pruned = state.has_stamps(self.stamps | self.sidecars.stamps)
+        return plan.Facts(
+            is_compaction=is_compaction,
+            is_dated_copy=header.is_dated and header.is_copy,
+            is_named=header.is_named,
+            is_half_sealed=self.half_sealed is not None,
+            is_sealed=self._own is not None,
+            is_same_as_previous=self._is_same_as_previous,
+            is_empty=header.event != SAVE and not self.previous and not header.parts[0].stamp.size,
+            is_excluded=self.excluded_folder is not None,
+            was_deleted=self.decisions.is_deleted,
+            was_pruned=state.is_pruned,
+            is_as_when_pruned=state.is_pruned and is_as_when_pruned,
+            is_as_when_restored=not header.is_copy and self._only_bookkeeping_since_restore(),
+        )
+
+    @cached_property
+    def half_sealed(self) -> Manifest | None:
+        """The snapshot of this capture, or of its content, if sealing it must be finished."""
+        header = self.header
+        if self._own:
+            is_done = header.event == SAVE and self.is_logged(self._own)
+            return None if is_done else self._own
+        if header.event == PRE_COMPACT or not (self.previous and self._is_same_as_previous):
+            return None
+        is_done = self.previous.id <= self.state.newest or self.is_logged(self.previous)
+        return None if is_done else self.previous
+
+    @staticmethod
+    def is_logged(manifest: Manifest) -> bool:
+        return os.path.exists(home.path("store", log.key_of(manifest.snapshot)))
+
+    @cached_property
+    def excluded_folder(self) -> str | None:
+        if not self.policy.exclude:
+            return None
+        return self.policy.first_excluded(sorted(self.all_folders.all))
+
+    @cached_property
+    def hidden_folders(self) -> Folders:
+        """The folders that the rows do not show, for the new manifest."""
+        header, known = self.header, self.newest and self.newest.folders
+        if not known:
+            opening = lines(self.blocks(self.contents[0]))
+            known = whereabouts.inherited(trail.opening_summary(opening), header.session_id)
+        here = [well_formed(header.hook_folder)] if header.hook_folder else []
+        return known | Folders(projects=frozenset(here))
+
+    @cached_property
+    def all_folders(self) -> Folders:
+        """Every folder that the session has been in, with this capture's rows."""
+        header, decisions, stored = self.header, self.decisions, Whereabouts(self.stored)
+        found = stored.ever() | self.hidden_folders
+        others = [header.project, header.cwd, *decisions.excluded_in, *decisions.earlier_projects]
+        found |= Folders(visited=frozenset(filter(None, others)))
+        for content in chain(self.contents, self.sidecars.changed_rows()):
+            try:
+                start = stored.trail_after(content.base)
+            except Damaged:  # nothing can read those rows, or send them
+                start = trail.Trail()
+            followed = start.continued(lines(content.rest.blocks()))
+            found |= whereabouts.folders_of(followed, is_beginning=not self.newest)
+        return found
+
+    def blocks(self, content: Content) -> Iterator[bytes]:
+        """Yield the start of a file, up to any damage."""
+        try:
+            yield from map(self.stored.read, content.base)
+        except Damaged:
+            return
+        yield from content.rest.first(MAX_LINE_SIZE).blocks()
+
+    def blocks_backward(self, content: Content) -> Iterator[bytes]:
+        """Yield a file's blocks from its end, up to any damage."""
+        yield from content.rest.blocks_backward()
+        try:
+            yield from self.stored.read_backward(content.base)
+        except Damaged as error:
+            home.log(str(error))
+
+    @cached_property
+    def _own(self) -> Manifest | None:
+        return self._last_sound([i for i in self._ids if i.endswith(self.header.capture_id)])
+
+    @cached_property
+    def _is_same_as_previous(self) -> bool:
+        return (
+            self.previous is not None
+            and not self.sidecars.have_changed
+            and all(map(self.baseline.has, self.contents))
+        )
+
+    def _last_sound(self, snapshot_ids: list[str]) -> Manifest | None:
+        for snapshot_id in reversed(snapshot_ids):
+            try:
+                return self.stored.read_manifest(keys.manifest_key(snapshot_id))
+            except Damaged as error:
+                home.log(f"{error}; the next snapshot does not build on it")
+        return None
+
+    def _survey_sidecars(self, loose: LooseSubagents) -> Sidecars:
+        header, surveyed = self.header, Sidecars(self.baseline)
+        captured = {part.path for part in header.parts}
+        try:
+            beside = loose(os.path.dirname(header.transcript_path)).get(header.session_id, [])
+        except OSError as error:
+            surveyed.note_failure(error)
+            beside = []
+        stem = header.parts[0].path.removesuffix(".jsonl")
+        found = sidecars.sources(header.transcript_path, stem, beside, surveyed.note_failure)
+        found = {path: source for path, source in found.items() if path not in captured}
+        if self.previous:
+            surveyed.carry_over(captured, found)
+        known = self.state.stamps if self.previous and self.previous.id == self.state.newest else {}
+        surveyed.compare(found, known, [part.stamp.size for part in header.parts])
+        return surveyed
+
+    def _only_bookkeeping_since_restore(self) -> bool:
+        restored_size, transcript = self.decisions.restored_size, self.contents[0]
+        stored_size = sum(segment.size for segment in transcript.base)
+        if not restored_size or stored_size + transcript.rest.size < restored_size:
+            return False
+        added = transcript.rest.after(max(restored_size - stored_size, 0))
+        return all(map(conversation.is_bookkeeping, lines(added.blocks())))

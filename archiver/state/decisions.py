@@ -1,0 +1,103 @@
+"""What the user did that leaves no trace in a session's rows, such as deleting it.
+
+Nothing here can be worked out again, so it is synced, and kept apart from the caches in `state/`.
+"""
+
+from __future__ import annotations
+
+import os
+
+from archiver.state import home
+from archiver.system import posix
+
+_SESSIONS = ("decisions", "sessions")
+_PLACES = ("decisions", "places")
+
+
+class Decisions:
+    """What was decided about one session. A place is a destination's URL, as a hash."""
+
+    def __init__(self, session: str) -> None:
+        record = home.load(*_SESSIONS, session)
+        self.session = session
+        self.is_deleted = home.field(record, "is_deleted", False)
+        # Where a hook or a row was when it kept the session from being saved.
+        self.excluded_in: list[str] = home.field(record, "excluded_in", [])
+        # The places that it was deleted from.
+        self.deleted_from: list[str] = home.field(record, "deleted_from", [])
+        # By place, the id of the newest snapshot that was pruned there.
+        self.pruned_through: dict[str, str] = home.field(record, "pruned_through", {})
+        # Which file got this name, where the name is no UUID and another file could share it.
+        self.identity: list[str] = home.field(record, "identity", [])
+
+        # The restored transcript's size, until the user adds to it.
+        self.restored_size = home.field(record, "restored_size", 0)
+        self.restored_to = home.field(record, "restored_to", "")
+        # The project folders of the session that it was restored from.
+        self.earlier_projects: list[str] = home.field(record, "earlier_projects", [])
+        # By place, the project folders of the rows that were restored from there.
+        self.came_from: dict[str, list[str]] = home.field(record, "came_from", {})
+
+    def mark_deleted(self) -> None:
+        self._change(is_deleted=True)
+
+    def mark_saved(self) -> None:
+        """Record that the session has a new snapshot, so it is no longer deleted or untouched."""
+        if self.is_deleted or self.restored_size:
+            self._change(is_deleted=False, restored_size=0)
+
+    def mark_excluded(self, folder: str) -> None:
+        if folder not in self.excluded_in:
+            self._change(excluded_in=[*self.excluded_in, folder])
+
+    def mark_deleted_from(self, place: str) -> None:
+        if place not in self.deleted_from:
+            self._change(deleted_from=[*self.deleted_from, place])
+
+    def mark_pruned_from(self, place: str, snapshot_id: str) -> None:
+        if snapshot_id > self.pruned_through.get(place, ""):
+            self._change(pruned_through=self.pruned_through | {place: snapshot_id})
+
+    def allow_again(self, place: str) -> None:
+        """Undo a deletion or a pruning at one place."""
+        self._change(
+            deleted_from=[other for other in self.deleted_from if other != place],
+            pruned_through=self.pruned_through | {place: ""},
+        )
+
+    def mark_identity(self, identity: list[str]) -> None:
+        self._change(identity=identity)
+
+    def mark_restored(
+        self, size: int, project: str, earlier_projects: list[str], came_from: dict[str, list[str]]
+    ) -> None:
+        self._change(
+            restored_size=size,
+            restored_to=project,
+            earlier_projects=earlier_projects,
+            came_from=came_from,
+        )
+
+    def _change(self, **values: object) -> None:
+        """Save these fields, and keep what another process has since done to the others."""
+        with home.lock("decisions"):
+            home.save(home.load(*_SESSIONS, self.session) | values, *_SESSIONS, self.session)
+        vars(self).update(values)
+
+
+def every() -> list[Decisions]:
+    return [Decisions(session) for session in posix.names_in(home.path(*_SESSIONS))]
+
+
+def is_set_up(place: str) -> bool:
+    """Tell whether a place has been written to, so that its absence now is a fault."""
+    return os.path.exists(home.path(*_PLACES, place))
+
+
+def mark_set_up(place: str) -> None:
+    if not is_set_up(place):
+        home.save({}, *_PLACES, place)
+
+
+def forget_place(place: str) -> None:
+    posix.remove(home.path(*_PLACES, place))

@@ -1,0 +1,127 @@
+"""May this snapshot go to this destination? Every route asks here, just before it sends."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from archiver.claude import activity
+from archiver.claude.payload import PRE_COMPACT
+from archiver.format import keys
+from archiver.format.archive import StoredSession
+from archiver.format.manifest import Folders, Manifest
+from archiver.settings import projects
+from archiver.settings.policy import Policy
+from archiver.state.decisions import Decisions
+from archiver.transfer.whereabouts import Whereabouts
+
+
+class Request(StrEnum):
+    """Why a snapshot is being sent."""
+
+    NEW = ""
+    """It was just saved."""
+    HISTORY = "history"
+    """The user asked for older snapshots too."""
+    BY_NAME = "by name"
+    """The user asked for this very session, and so undid any deletion of it."""
+
+
+class Hold(StrEnum):
+    """Why a snapshot may not go."""
+
+    EXCLUDED = "excluded"
+    OUTSIDE_PROJECTS = "outside_projects"
+    DELETED = "deleted"
+    PRUNED = "pruned"
+    TOO_OLD = "too_old"
+
+
+class Terms(NamedTuple):
+    """What the settings say of a destination."""
+
+    exclude: list[str]
+    projects: list[str] | None = None
+    added_ns: int = 0
+
+
+class Evidence(NamedTuple):
+    """What a snapshot, and the user's decisions about its session, say."""
+
+    snapshot_id: str
+    folders: Folders
+    active_ns: int
+    """When it was last compacted, or a prompt or a reply was dated."""
+    came_from_there: frozenset[str] = frozenset()
+    """The project folders of rows that were restored from this destination."""
+    deleted_there: bool = False
+    pruned_through: str = ""
+
+
+def why_held(evidence: Evidence, terms: Terms, request: Request) -> Hold | None:
+    """Return why a snapshot must stay on this machine, or None if it may go."""
+    if any(projects.excluded(folder, terms.exclude) for folder in evidence.folders.all):
+        return Hold.EXCLUDED
+    if terms.projects is not None and (
+        not evidence.folders.projects or outside_projects(evidence, terms.projects)
+    ):
+        return Hold.OUTSIDE_PROJECTS
+    if evidence.deleted_there:
+        return Hold.DELETED
+    if (pruned := evidence.pruned_through) and (
+        evidence.snapshot_id <= pruned or evidence.active_ns <= keys.time_of(pruned)
+    ):
+        return Hold.PRUNED
+    if request is Request.NEW and evidence.active_ns < terms.added_ns:
+        return Hold.TOO_OLD
+    return None
+
+
+def outside_projects(evidence: Evidence, patterns: list[str]) -> list[str]:
+    own = evidence.folders.projects - evidence.came_from_there
+    return sorted(folder for folder in own if not projects.matches(folder, patterns))
+
+
+def terms_of(destination_id: str, policy: Policy) -> Terms:
+    """ARCHIVER_URL has no `projects`, and takes what its own process saves, however old."""
+    entry = policy.destinations.get(destination_id)
+    if not entry:
+        return Terms(policy.exclude)
+    return Terms(policy.exclude, entry["projects"], entry["since"])
+
+
+class Gate:
+    """Gathers the evidence on one local session's snapshots."""
+
+    def __init__(self, stored: StoredSession) -> None:
+        self._stored = stored
+        self._decisions = Decisions(stored.name)
+        self._whereabouts = Whereabouts(stored)
+
+    def why_held(
+        self, manifest: Manifest, place: str, terms: Terms, request: Request
+    ) -> Hold | None:
+        return why_held(self.evidence(manifest, place, terms), terms, request)
+
+    def evidence(self, manifest: Manifest, place: str, terms: Terms) -> Evidence:
+        decisions, folders = self._decisions, Folders()
+        if terms.exclude or terms.projects is not None:  # otherwise no row need be read
+            folders = self._whereabouts.of(manifest)
+            folders |= Folders(projects=frozenset(decisions.earlier_projects))
+        # A folder that the session has been in on this machine is judged, wherever it came from.
+        here = {manifest.project, *(manifest.folders or Folders()).projects}
+        return Evidence(
+            snapshot_id=manifest.id,
+            folders=folders,
+            active_ns=active_ns(self._stored, manifest),
+            came_from_there=frozenset(decisions.came_from.get(place, ())) - here,
+            deleted_there=place in decisions.deleted_from,
+            pruned_through=decisions.pruned_through.get(place, ""),
+        )
+
+
+def active_ns(stored: StoredSession, manifest: Manifest) -> int:
+    if manifest.last_active:
+        return activity.time_ns(manifest.last_active)
+    if manifest.event == PRE_COMPACT:
+        return activity.time_ns(manifest.created)
+    said = activity.last_said(stored.read_backward(manifest.transcript.segments))
+    return said.time_ns if said else 0

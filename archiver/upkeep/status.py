@@ -1,0 +1,119 @@
+"""What is saved, owed, held back and failing, as far as this machine can tell by itself."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+
+import msgspec
+
+from archiver.capture import spool
+from archiver.claude import payload, registration
+from archiver.errors import ArchiverError, describe
+from archiver.format import keys
+from archiver.format.archive import StoredSession
+from archiver.plugin_host import registry
+from archiver.settings.policy import Policy
+from archiver.state import decisions, home, problems, store
+from archiver.transfer import destinations, queueing, queues
+from archiver.transfer.permission import Hold
+from archiver.transfer.queues import Queue
+
+
+class DestinationStatus(msgspec.Struct):
+    name: str
+    url: str | None
+    """None if the valid settings no longer have it."""
+    owed: int
+    error: str | None
+    failing_since: str | None
+    held_back: dict[Hold, int]
+    """Sessions whose newest snapshot is not sent there, by reason."""
+
+
+class Status(msgspec.Struct):
+    ok: bool
+    home: str
+    user: str
+    installed_in: list[str]
+    sessions: int
+    snapshots: int
+    newest: str | None
+    unsealed: int
+    excluded: int
+    destinations: list[DestinationStatus]
+    problems: list[str]
+
+
+def gather(warn: Callable[[str], object]) -> Status:
+    policy, archive = Policy(), store.open_store()
+    entries = [entry for user in archive.users() for entry in archive.log_entries(user)]
+    entries.sort(key=lambda entry: entry.id)
+    newest = {archive.session(entry.user, entry.session): entry.id for entry in entries}
+    excluded = {d.session for d in decisions.every() if policy.first_excluded(d.excluded_in)}
+    places = _destinations(policy, newest, excluded)
+    installed_in, broken_hooks = _hooks(warn)
+
+    blocking = [policy.error, *broken_hooks]
+    blocking += [problems.Problem(topic).message for topic in (problems.SPOOL, problems.SWEEP)]
+    blocking += [destinations.describe_stranded(q, policy) for q in destinations.stranded(policy)]
+    others = [problems.Problem(problems.HOOK).message]
+    others += [fault for plugin in registry.load().plugins for fault in plugin.faults()]
+    return Status(
+        ok=not any(blocking) and not any(place.error for place in places),
+        home=home.path(),
+        user=policy.user,
+        installed_in=installed_in,
+        sessions=len(newest),
+        snapshots=len(entries),
+        newest=entries[-1].snapshot.created if entries else None,
+        unsealed=len(spool.waiting()),
+        excluded=len(excluded),
+        destinations=places,
+        problems=[text for text in (*blocking, *others) if text],
+    )
+
+
+def _destinations(
+    policy: Policy, newest: dict[StoredSession, str], excluded: set[str]
+) -> list[DestinationStatus]:
+    found = []
+    for destination in destinations.to_push(policy):
+        held: dict[str, Hold] = {}
+        if not destination.is_from_environment:
+            held = queueing.held_back(destination, policy, newest)
+            held |= dict.fromkeys(excluded, Hold.EXCLUDED)
+        found.append(_status(destination.name, destination.shown_url, destination.queue, held))
+    out_of_force = queues.every() if policy.error else destinations.stranded(policy)
+    return found + [_status(queue.id, None, queue, {}) for queue in out_of_force if queue.owed()]
+
+
+def _status(name: str, url: str | None, queue: Queue, held: dict[str, Hold]) -> DestinationStatus:
+    owed, problem = queue.count(), problems.Problem(queue.topic)
+    is_failing = bool(owed and problem.message)
+    return DestinationStatus(
+        name=name,
+        url=url,
+        owed=owed,
+        error=problem.message if is_failing else None,
+        failing_since=keys.timestamp_at(problem.first_seen) if is_failing else None,
+        held_back=dict(Counter(held.values())),
+    )
+
+
+def _hooks(warn: Callable[[str], object]) -> tuple[list[str], list[str]]:
+    """Return the settings files that have the hook, and why any of those hooks cannot run."""
+    installed_in, broken = [], []
+    users_own = registration.settings_path()
+    for path in (users_own, registration.settings_path(os.getcwd())):
+        try:
+            entries = list(registration.ClientSettings(path).entries(payload.PRE_COMPACT))
+        except (ArchiverError, OSError) as error:
+            warn(describe(error))
+            continue
+        if entries:
+            installed_in.append(path)
+        for entry in entries:
+            if cause := registration.why_it_cannot_run(entry, is_users_own=path == users_own):
+                install = "install" if path == users_own else "install --scope project"
+                broken.append(f"the hook in {path} cannot run: {cause}; run `archiver {install}`")
+    return installed_in, broken
