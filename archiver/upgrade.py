@@ -53,7 +53,7 @@ def _upgrade_destination(destination_id: str, policy: Policy) -> None:
     old, queue = (*_DESTINATIONS, destination_id), Queue(destination_id)
     entry, address = policy.destinations.get(destination_id), home.load(*old, "address")
     if entry:
-        queue.address_to(name=entry["name"], place=entry["place"])
+        queue.address_to(name=entry["name"], place=entry["place"], since=entry["since"])
     elif url := home.field(address, "url", ""):
         queue.address_to(name=URL_VARIABLE, place=place_of(url), **address)
 

@@ -10,6 +10,8 @@ import time
 
 import pytest
 
+from archiver.capture import spool
+from tests.support.inside import run_hook
 from tests.support.machine import backdate, eventually, files_in
 from tests.support.transcripts import MODEL
 
@@ -286,7 +288,8 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event):
     machine("status")
     # With -S, nothing that the environment's own start-up files import can hide among these.
     listing = (
-        f"import sys; sys.path += {sys.path!r}; import os, json, select, fcntl, blake3, encodings.utf_8_sig\n"
+        f"import sys; sys.path += {sys.path!r}\n"
+        "import os, json, select, fcntl, blake3, encodings.utf_8_sig\n"
         "allowed = set(sys.modules)\n"
         "from archiver.capture import hook; hook.main([]); print(*set(sys.modules) - allowed)"
     )
@@ -376,3 +379,12 @@ def test_twenty_hooks_at_once_lose_nothing_while_workers_are_killed(machine, ses
     machine("verify")
     for each in set(sessions):
         assert machine.get(each.id, "--from", "team") == each.data
+
+
+def test_of_two_hooks_at_once_the_one_that_saw_more_is_the_newest(machine, session, monkeypatch):
+    monkeypatch.setattr(spool, "start_worker", lambda *arguments, **options: None)
+    assert run_hook(session.payload()) == run_hook(session.says("More.").payload()) == 0
+    first, _ = files_in(machine.archiver_home / "spool")
+    first.rename(first.with_name("9" + first.name[1:]))  # it was the second to finish
+
+    assert machine.get(session.id) == session.data and len(machine.manifests()) == 2

@@ -26,6 +26,36 @@ def age_segments(bucket, days):
         path.write_text(path.read_text().replace(f"data/{today}", f"data/{then}"))
 
 
+def owe(machine, session, bucket):
+    """Leave a snapshot in the queue."""
+    drive = bucket.rename(bucket.with_name("drive"))
+    machine.hook(session)
+    machine("push", code=1)
+    machine.kill_workers()
+    drive.rename(bucket)
+
+
+def test_what_is_owed_outlives_lost_state_and_a_later_edit(machine, session, bucket):
+    owe(machine, session, bucket)
+    machine.lose_state()
+    (machine.archiver_home / "config.toml").touch()
+
+    assert "sent 1" in machine("push").out
+
+
+def test_push_builds_on_nothing_of_a_session_that_may_be_pruned(machine, session, bucket):
+    backdate(session.path, 100)
+    machine("save")
+    machine("push", "--all")
+    age_segments(bucket, 1)
+    [old] = bucket.rglob("*.zst")
+    machine.hook(session.says("More."))
+    machine.settle()
+
+    old.unlink()
+    assert machine.get(session.id, "--from", "team") == session.data
+
+
 def test_history_from_before_a_destination_goes_only_with_push_all(machine, session, tmp_path):
     machine.hook(session)
     unsaved = machine.session().says("Old, and found by a later sweep.")
@@ -56,8 +86,7 @@ def test_a_hand_written_destination_takes_only_its_projects(machine, session, tm
 
 
 def test_a_project_that_is_excluded_while_it_is_owed_is_not_sent(machine, session, bucket):
-    machine.hook(session, trigger="auto")
-    machine.kill_workers()
+    owe(machine, session, bucket)
     config = machine.archiver_home / "config.toml"
     config.write_text('exclude = ["~/work"]\n' + config.read_text())
 
@@ -67,10 +96,7 @@ def test_a_project_that_is_excluded_while_it_is_owed_is_not_sent(machine, sessio
 
 
 def test_a_changed_url_is_a_new_destination(machine, session, bucket):
-    bucket.rename(bucket.with_name("unmounted"))
-    machine.hook(session)
-    machine("push", code=1)
-    machine.kill_workers()
+    owe(machine, session, bucket)
     (elsewhere := bucket.with_name("elsewhere") / "v1").mkdir(parents=True)
     config = machine.archiver_home / "config.toml"
     config.write_text(config.read_text().replace("/bucket", "/elsewhere"))

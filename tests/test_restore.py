@@ -85,7 +85,7 @@ def test_a_restored_session_is_not_uploaded_until_the_user_adds_to_it(
     bob.hook(restored, "SessionEnd")
     bob.hook(restored.append(b'{"type":"mode","mode":"normal"}\n'), "SessionEnd")
     bob("push")
-    assert len(manifests_in(bucket)) == 1
+    assert len(manifests_in(bucket)) == 1 and bob.manifests() == []
 
     bob.hook(restored.says("Where were we?"), "SessionEnd")
     bob("push")

@@ -69,7 +69,6 @@ class Push:
         """A message for each snapshot that was queued, and is no longer in the store."""
         self._policy = policy
         self._trusted = trust_environment
-        self._terms = permission.terms_of(destination.id, policy)
         self._masker = destination.settings.masker()
         self._storage = destination.storage()
         self._archive = destination.open(self._storage)
@@ -117,6 +116,8 @@ class Push:
         self._refused_users: set[str] = set()
         self._deleted: dict[str, set[str]] = {}
         if owed := self.queue.owed():
+            terms = permission.terms_of(self.queue.id, self._policy)
+            self._terms = terms._replace(added_ns=self.queue.addressee().since)
             try:
                 self._connect()
                 self._absent = self._absent_sessions(owed)

@@ -30,7 +30,7 @@ def queue_new(
 ) -> None:
     """Queue a snapshot that was just sealed, if it may go."""
     if entry := policy.destinations.get(queue.id):
-        queue.address_to(name=entry["name"], place=entry["place"])
+        queue.address_to(name=entry["name"], place=entry["place"], since=entry["since"])
     addressee, terms = queue.addressee(), permission.terms_of(queue.id, policy)
     if not addressee.place:  # it was removed after the hook ran
         return

@@ -19,6 +19,8 @@ class Addressee:
     def __init__(self, record: dict[str, object]) -> None:
         self.name = home.field(record, "name", "")
         self.place = home.field(record, "place", "")
+        # When it was added, as known when the queue was first used. Lost state cannot move this.
+        self.since = home.field(record, "since", 0)
         # Only for ARCHIVER_URL, which no setting holds: its URL, and its pinned options.
         self.url = home.field(record, "url", "")
         self.options: dict[str, str] = home.field(record, "options", {})
@@ -89,6 +91,8 @@ class Queue:
     def address_to(self, **fields: object) -> None:
         """Record whom the queue is for, by the names of `Addressee`'s fields."""
         known = home.load(*self._folder, "addressee")
+        if "since" in known:
+            fields.pop("since", None)
         if known | fields != known:
             home.save(known | fields, *self._folder, "addressee")
 

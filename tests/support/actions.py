@@ -199,6 +199,7 @@ def prunes_there(world):
     [there] = _reader("team").archives
     old, _ = removal.older_than(there, time.time_ns() - 8 * DAY * 10**9, None)
     for each in old:
+        world.waive(each.folder.name, "there", world.machine)  # what it still owes is as old
         for promise in world.promises:
             if promise.session == each.folder.name and _is_there(world, promise):
                 promise.there = False
