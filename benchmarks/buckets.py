@@ -9,8 +9,8 @@ from archiver_s3.storage import S3Storage
 from archiver.format import compression, keys
 from archiver.format.archive import Archive
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.format.masking import Masker
 from archiver.system.threads import NETWORK_WORKERS, in_order
+from archiver.transfer.masking.masker import Masker
 from benchmarks.bench import against, archiver, duration, medians, payload, timed
 from benchmarks.inputs import MB
 from tests.support.servers import Relay

@@ -6,9 +6,9 @@ import subprocess
 
 import archiver
 from archiver.claude import figures
-from archiver.format.masking import Masker
 from archiver.reading.pages import html, plain
 from archiver.reading.story import Story
+from archiver.transfer.masking.masker import Masker
 from tests.support import docs
 from tests.support.servers import program
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from archiver.format import cutting
-from archiver.format.masking import Masker
+from archiver.transfer.masking.masker import Masker
 from tests.support.machine import everything_in, manifests_in
 
 ALPHANUMERIC = string.ascii_letters + string.digits

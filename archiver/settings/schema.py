@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -15,9 +15,6 @@ from archiver.format.archive import LOCAL
 from archiver.format.encryption import Cipher
 from archiver.settings.environment import URL_VARIABLE, normal_url
 from archiver.settings.policy import DEFAULT_RECALL_CHARS
-
-if TYPE_CHECKING:
-    from archiver.format.masking import Masker
 
 RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_CHARS)]
 _LISTS = ("exclude", "projects", "mask_patterns", "recipients")
@@ -37,11 +34,6 @@ class DestinationSettings(msgspec.Struct, kw_only=True):
     def id(self, name: str) -> str:
         """Return what tells this destination from every other, past or present."""
         return keys.short_hash(name, self.url, *sorted(self.recipients), length=16)
-
-    def masker(self) -> "Masker":
-        from archiver.format.masking import Masker
-
-        return Masker(builtin=self.mask_secrets, patterns=self.mask_patterns)
 
 
 class Rule(msgspec.Struct):
@@ -89,7 +81,10 @@ def check_destination(name: str, destination: DestinationSettings) -> None:
     destination.url = normal_url(destination.url)
     _check_patterns("projects", destination.projects or [])
     if destination.mask_patterns:
-        destination.masker()
+        from archiver.settings import patterns
+
+        for pattern in destination.mask_patterns:
+            patterns.compiled(pattern)
     Cipher(destination.recipients)
     if destination.identity and "AGE-SECRET-KEY-" in destination.identity:
         raise ArchiverError("identity must be the path of the key's file, not the key")

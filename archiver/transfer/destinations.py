@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from archiver.errors import ArchiverError
 from archiver.format.archive import LOCAL, Archive
@@ -14,6 +15,9 @@ from archiver.settings.schema import DestinationSettings
 from archiver.system.text import count, without_credentials
 from archiver.transfer import queues
 from archiver.transfer.queues import Queue
+
+if TYPE_CHECKING:
+    from archiver.transfer.masking.masker import Masker
 
 
 @dataclass
@@ -51,6 +55,11 @@ class Destination:
     def address_queue(self) -> None:
         url = {"url": self.shown_url} if self.is_from_environment else {}
         self.queue.address_to(name=self.name, place=self.place, **url)
+
+    def masker(self) -> "Masker":
+        from archiver.transfer.masking.masker import Masker
+
+        return Masker(builtin=self.settings.mask_secrets, patterns=self.settings.mask_patterns)
 
     def storage(self) -> GuardedStorage:
         return GuardedStorage(self.name, self.settings)

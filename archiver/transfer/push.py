@@ -69,7 +69,7 @@ class Push:
         """A message for each snapshot that was queued, and is no longer in the store."""
         self._policy = policy
         self._trusted = trust_environment
-        self._masker = destination.settings.masker()
+        self._masker = destination.masker()
         self._storage = destination.storage()
         self._archive = destination.open(self._storage)
         self._asking = threading.Lock()

@@ -11,8 +11,8 @@ from archiver.format import compression, keys
 from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.format.masking import CONTEXT_SIZE, Masker
 from archiver.system.threads import CPU_WORKERS, in_order
+from archiver.transfer.masking.masker import CONTEXT_SIZE, Masker
 from archiver.transfer.receipts import Receipt, Sent
 
 

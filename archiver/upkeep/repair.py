@@ -12,11 +12,11 @@ from archiver.errors import ArchiverError, Damaged
 from archiver.format import compression, keys
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.format.masking import Masker
 from archiver.settings.policy import Policy
 from archiver.state import home, sessions, store
 from archiver.system import posix
 from archiver.transfer import destinations, permission, upload
+from archiver.transfer.masking.masker import Masker
 from archiver.transfer.permission import Gate, Request
 from archiver.transfer.receipts import Receipt
 
@@ -96,7 +96,7 @@ class Repairer:
                 yield list(upload.pieces(its_file))[index].masked(twin, self._masker())[0]
 
     def _masker(self) -> Masker:
-        return self._destination.settings.masker() if self._destination else Masker()
+        return self._destination.masker() if self._destination else Masker()
 
 
 def _fetch(local: StoredSession, remote: StoredSession, manifest: Manifest) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import re2
 
-from archiver.errors import ArchiverError
-from archiver.format import keys, secrets
+from archiver.format import keys
 from archiver.format.manifest import Manifest
-from archiver.format.secrets import Stretch
+from archiver.settings import patterns as team_patterns
+from archiver.transfer.masking import rules
+from archiver.transfer.masking.rules import Stretch
 
 CONTEXT_SIZE = 64 << 10
 """How much of its neighbours a segment needs, to find a secret that a cut has split."""
@@ -28,7 +29,7 @@ _DATA_URL = re.compile(rb"[A-Za-z0-9+/]{200}")
 class Masker:
     def __init__(self, *, builtin: bool = True, patterns: Sequence[str] = ()) -> None:
         self._builtin = builtin
-        self._patterns = [_compile(pattern) for pattern in patterns]
+        self._patterns = [team_patterns.compiled(pattern) for pattern in patterns]
         self.fingerprint = keys.short_hash(builtin, *patterns)
 
     def mask(
@@ -59,25 +60,12 @@ class Masker:
 
     def _find(self, data: bytes) -> Iterator[list[Stretch]]:
         if self._builtin:
-            yield from _outside_opaque_fields(data, secrets.find(data))
+            yield from _outside_opaque_fields(data, rules.find(data))
         if self._patterns:
             # So that \b and \s in a team's pattern see an escaped line break as a real one.
             view = data.replace(b"\\n", b"  ").replace(b"\\t", b"  ").replace(b"\\r", b"  ")
             for pattern in self._patterns:
                 yield from _outside_opaque_fields(data, _matches(pattern, data, view))
-
-
-def _compile(pattern: str) -> re2._Regexp:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        compiled = re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        cause = error.args[0].decode("utf-8", "replace")
-        raise ArchiverError(f"{pattern!r} in mask_patterns is not valid RE2: {cause}") from None
-    if compiled.fullmatch(b""):
-        raise ArchiverError(f"{pattern!r} in mask_patterns matches the empty text")
-    return compiled
 
 
 def _blank(unit: re.Match[bytes]) -> bytes:

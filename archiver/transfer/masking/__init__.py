@@ -1,0 +1,1 @@
+"""Finding secrets, and replacing each by as many bytes."""
