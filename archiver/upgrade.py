@@ -37,12 +37,13 @@ def _upgrade_session(session: str, policy: Policy) -> None:
     home.save(head, *sessions.FOLDER, session, durable=False)
     state = sessions.SessionState(session)
     if absence == "deleted":
-        decided.mark_deleted()
+        decided.mark_removed({project} if project else set(), deleted=True)
     elif absence == "pruned":
         state.is_pruned = True
-        state.save(durable=True)
+        state.save()
     elif absence == "restored" and state.transcript_stamp:
-        decided.mark_restored(state.transcript_stamp.size, project, [], {})
+        decided.mark_restoring(project, [], {})
+        decided.mark_restored(state.transcript_stamp.size, "")
     # A session that was never saved has a project only if a hook found that excluded.
     if project and (policy.first_excluded([project]) or not (state.user or absence)):
         decided.mark_excluded(project)

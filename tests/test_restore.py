@@ -93,3 +93,12 @@ def test_a_restored_session_is_not_uploaded_until_the_user_adds_to_it(
         ("ada", saved.project),
         ("bob", str(bob.project)),
     ]
+
+
+def test_a_restored_file_that_was_rewritten_is_saved(machine, saved):
+    fork = restore(machine, saved.id, "--fork")
+    fork.path.write_bytes(fork.data.replace(b"Saved to", b"Moved to") + b'{"type":"mode"}\n')
+
+    machine.hook(fork, "SessionEnd")
+
+    assert machine.get(fork.id) == fork.data

@@ -4,6 +4,8 @@ import errno
 import shutil
 import time
 
+import pytest
+
 from archiver.state import store
 from archiver.system import posix
 from archiver.upkeep import removal
@@ -141,3 +143,21 @@ def test_pruning_makes_room_on_a_full_disk(machine, session, monkeypatch):
 
     assert removal.remove(archive, old, deleting=False) == 1
     assert "Saved 0 snapshots" in machine("save").out
+
+
+def test_deleting_on_a_disk_that_stays_full_leaves_no_hollow_snapshot(
+    machine, session, monkeypatch
+):
+    machine("save")
+    machine.hook(session.says("More."), trigger="auto")
+    machine.kill_workers()
+    found = removal.named(archive := store.open_store(), session.id)
+
+    def refuse(descriptor, blocks):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(posix, "write_all", refuse)
+        removal.remove(archive, found, deleting=True)
+
+    machine("verify")

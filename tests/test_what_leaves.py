@@ -275,3 +275,15 @@ def test_two_sessions_with_one_file_name_stay_two(machine, team, order):
     machine.lose_state()
     machine("save", machine.home / "files")
     assert len({row["session_id"] for row in machine.json("list")}) == 2
+
+
+def test_where_a_session_began_outlives_its_pruning_and_its_first_rows(machine, team):
+    hobby = machine.session(project=machine.home / "hobby").says("At home.")
+    machine("save")
+    machine("prune", "--older-than", "0d", "--yes")
+    hobby.path.write_bytes(b"")
+
+    machine.hook(hobby.moves_to(machine.project).compacts().says(f"As I said of {SECRET}."))
+    try_every_route(machine)
+
+    assert files_in(team) == []

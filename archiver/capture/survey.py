@@ -16,7 +16,7 @@ from archiver.format import keys, log
 from archiver.format.manifest import Folders, Manifest
 from archiver.settings.policy import Policy
 from archiver.state import home, store
-from archiver.state.decisions import Decisions
+from archiver.state.decisions import Decisions, hash_of_end
 from archiver.system.span import MAX_LINE_SIZE, lines
 from archiver.system.text import well_formed
 from archiver.transfer import whereabouts
@@ -181,5 +181,8 @@ class Survey:
         stored_size = sum(segment.size for segment in transcript.base)
         if not restored_size or stored_size + transcript.rest.size < restored_size:
             return False
-        added = transcript.rest.after(max(restored_size - stored_size, 0))
+        restored = transcript.rest.first(max(restored_size - stored_size, 0))
+        if not stored_size and self.decisions.restored_end not in ("", hash_of_end(restored)):
+            return False
+        added = transcript.rest.after(restored.size)
         return all(map(conversation.is_bookkeeping, lines(added.blocks())))

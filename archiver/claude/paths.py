@@ -159,4 +159,9 @@ def project_of(transcript: str) -> str | None:
     if os.path.dirname(folder) != projects_folder():
         return None
     others = (name for name in posix.names_in(folder) if name.endswith(".jsonl"))
-    return next(filter(None, (first_value(f"{folder}/{name}", "cwd") for name in others)), None)
+    guess = None
+    for project in filter(None, (first_value(f"{folder}/{name}", "cwd") for name in others)):
+        if "\0" not in project and project_folder(project) == folder:
+            return project
+        guess = guess or project
+    return guess

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import os
 
+from archiver.format import keys
 from archiver.state import home
 from archiver.system import posix
+from archiver.system.span import Span
 
 _SESSIONS = ("decisions", "sessions")
 _PLACES = ("decisions", "places")
@@ -30,16 +32,21 @@ class Decisions:
         # Which file got this name, where the name is no UUID and another file could share it.
         self.identity: list[str] = home.field(record, "identity", [])
 
-        # The restored transcript's size, until the user adds to it.
+        # The restored transcript's size and a hash of its end, until the user adds to it.
         self.restored_size = home.field(record, "restored_size", 0)
+        self.restored_end = home.field(record, "restored_end", "")
         self.restored_to = home.field(record, "restored_to", "")
-        # The project folders of the session that it was restored from.
+        # The project folders of snapshots that were removed, or that it was restored from.
         self.earlier_projects: list[str] = home.field(record, "earlier_projects", [])
         # By place, the project folders of the rows that were restored from there.
         self.came_from: dict[str, list[str]] = home.field(record, "came_from", {})
 
-    def mark_deleted(self) -> None:
-        self._change(is_deleted=True)
+    def mark_removed(self, projects: set[str], *, deleted: bool) -> None:
+        """Record that the session was pruned or deleted from the local store."""
+        self._change(
+            is_deleted=deleted or self.is_deleted,
+            earlier_projects=sorted(projects.union(self.earlier_projects)),
+        )
 
     def mark_saved(self) -> None:
         """Record that the session has a new snapshot, so it is no longer deleted or untouched."""
@@ -68,21 +75,24 @@ class Decisions:
     def mark_identity(self, identity: list[str]) -> None:
         self._change(identity=identity)
 
-    def mark_restored(
-        self, size: int, project: str, earlier_projects: list[str], came_from: dict[str, list[str]]
+    def mark_restoring(
+        self, project: str, earlier_projects: list[str], came_from: dict[str, list[str]]
     ) -> None:
-        self._change(
-            restored_size=size,
-            restored_to=project,
-            earlier_projects=earlier_projects,
-            came_from=came_from,
-        )
+        earlier_projects = sorted({*earlier_projects, *self.earlier_projects})
+        self._change(restored_to=project, earlier_projects=earlier_projects, came_from=came_from)
+
+    def mark_restored(self, size: int, end: str) -> None:
+        self._change(restored_size=size, restored_end=end)
 
     def _change(self, **values: object) -> None:
         """Save these fields, and keep what another process has since done to the others."""
         with home.lock("decisions"):
             home.save(home.load(*_SESSIONS, self.session) | values, *_SESSIONS, self.session)
         vars(self).update(values)
+
+
+def hash_of_end(transcript: Span) -> str:
+    return keys.digest(transcript.last(4096).blocks())
 
 
 def every() -> list[Decisions]:

@@ -41,8 +41,8 @@ class SessionState:
         self.read_at = home.field(record, "read_at", 0)
         self.is_pruned = home.field(record, "is_pruned", False)
 
-    def save(self, *, durable: bool = False) -> None:
-        home.save(vars(self), *FOLDER, self.session, durable=durable)
+    def save(self) -> None:
+        home.save(vars(self), *FOLDER, self.session, durable=False)
 
     @property
     def transcript_stamp(self) -> Stamp | None:

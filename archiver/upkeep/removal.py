@@ -112,31 +112,34 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
             [now] = _with_log(folder.archive, [Removal(folder, now.contents)])
         if not deleting and (spool.waiting(session) or session in owed):
             return False
+        if deleting:
+            for ticket in spool.waiting(session):
+                posix.remove(ticket)
+            for queue in queues.every():
+                queue.remove_session(session)
+        projects = {p for m in folder.sound_manifests() for p in whereabouts.recorded(m).projects}
         try:
-            _record_removal(now, deleting)
+            _record_removal(now, projects, deleting)
         except OSError as error:  # a full disk is when people prune, so make room for the record
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             _delete_objects(now, now.contents.segments)
-            _record_removal(now, deleting)
+            _record_removal(now, projects, deleting)
         notes.forget(session)
         whereabouts.forget(session)
         _delete_objects(now, now.contents.segments)
     return True
 
 
-def _record_removal(removal: Removal, deleting: bool) -> None:
+def _record_removal(removal: Removal, projects: set[str], deleting: bool) -> None:
     session = removal.folder.name
+    # If the session goes on, the client may by then have dropped the rows that show these.
+    Decisions(session).mark_removed(projects, deleted=deleting)
     state = sessions.SessionState(session)
     state.newest, state.is_pruned = max(state.newest, removal.newest), True
     if deleting:
-        Decisions(session).mark_deleted()
         state.stamps, state.transcript_path = {}, ""
-        for ticket in spool.waiting(session):
-            posix.remove(ticket)
-        for queue in queues.every():
-            queue.remove_session(session)
-    state.save(durable=True)
+    state.save()
 
 
 def _remove_there(removal: Removal, own_queues: list[Queue], user: str, deleting: bool) -> bool:

@@ -5,13 +5,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from archiver.capture import files
 from archiver.claude import paths
 from archiver.claude.relocation import Relocation, sidecar_name
 from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.session import Session
 from archiver.state import sessions
-from archiver.state.decisions import Decisions
+from archiver.state.decisions import Decisions, hash_of_end
 from archiver.state.sessions import Stamp
 from archiver.system import posix, progress
 from archiver.system.span import Span, in_blocks, lines
@@ -93,16 +94,15 @@ class _Restoring:
         with sessions.lock(name), progress.bar("restoring", None) as advance:
             # Recorded first, so that no crash leaves a copy that may go where its source may not.
             decisions = Decisions(name)
-            earlier_projects, came_from = _origins(self._session)
             for place in Decisions(self._session.name).deleted_from:
                 decisions.mark_deleted_from(place)
-            decisions.mark_restored(decisions.restored_size, project, earlier_projects, came_from)
+            decisions.mark_restoring(project, *_origins(self._session))
             for path, blocks in self.files():
                 posix.make_folder(os.path.dirname(path))
                 posix.write_file(path, progress.counted(blocks, advance))
                 stamps[os.path.relpath(path, os.path.dirname(self._root))] = Stamp.of(os.stat(path))
-            size = os.path.getsize(self.transcript)
-            decisions.mark_restored(size, project, earlier_projects, came_from)
+            with files.opened(self.transcript) as (span, _):
+                decisions.mark_restored(span.size, hash_of_end(span))
             state = sessions.SessionState(name)
             if not why_forked:
                 state.newest = max(state.newest, *self._session.copies)

@@ -207,6 +207,7 @@ class World:
                 raise archiver.StorageError("down")
             if name == "put":
                 self._inspect(key, arguments[0])
+                self.written_at.setdefault(self.bucket / key, self.now)
             result = real(storage, key, *arguments)
             if name == "put":
                 self.written_at[self.bucket / key] = self.now
