@@ -20,6 +20,7 @@ from archiver.state.decisions import Decisions
 from archiver.system import posix
 from archiver.system.text import one_line
 from archiver.transfer import queues
+from archiver.transfer.masking import fingerprints
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -243,5 +244,6 @@ class HookCall:
             "figures": given.figures,
             "destinations": [*policy.destinations, *([own_url.id] if own_url else [])],
             "extra_url": own_url and own_url.storable_url,
+            "secrets": fingerprints.of_environment(),
             "pinned_user": environment.user(),
         }

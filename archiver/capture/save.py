@@ -23,6 +23,7 @@ from archiver.state.sessions import SessionState, Stamp
 from archiver.system import posix, progress
 from archiver.system.text import well_formed
 from archiver.system.threads import CPU_WORKERS, in_order
+from archiver.transfer.masking import fingerprints
 
 IDLE_NS = 5 * 60 * 10**9
 _DATED_COPY = re.compile(r"(.+)-([0-9]{13})")
@@ -54,6 +55,7 @@ class Saver:
         self._environment_url = environment_url
         self._loose = cache(paths.loose_subagents)
         self._clients_own = os.path.realpath(paths.projects_folder()) + "/"
+        self._secrets = fingerprints.of_environment()
         self._named: set[str] = set()
         self.outcome = Outcome()
 
@@ -203,6 +205,7 @@ class Saver:
             ended=ended,
             destinations=[*policy.destinations, *([given.id] if given else [])],
             environment_url=given.storable_url if given else None,
+            secrets=self._secrets,
             pinned_user=environment.user(),
             is_copy=is_copy,
             is_dated=not source.undated,

@@ -7,7 +7,7 @@ snapshot, and sealing the same capture again finds it and finishes the rest.
 import os
 from typing import NamedTuple
 
-from archiver.capture import describing, exclusion, plan, spool
+from archiver.capture import describing, exclusion, plan, secrets, spool
 from archiver.capture.files import FileWriter
 from archiver.capture.plan import Step
 from archiver.capture.survey import LooseSubagents, Survey
@@ -107,6 +107,7 @@ def _write(survey: Survey, thorough: bool, advance: progress.Advance) -> Manifes
     manifest = describing.manifest_of(
         survey, [transcript, *map(others.__getitem__, sorted(others))]
     )
+    secrets.keep_those_in(survey, manifest)
     stored.put_manifest(manifest)
     return manifest
 

@@ -55,6 +55,8 @@ class Header(msgspec.Struct, kw_only=True):
     destinations: list[str] = []
     """The ids of those that were in force. Sealing decides which of them get the snapshot."""
     environment_url: str | None = msgspec.field(default=None, name="extra_url")
+    secrets: list[str] = []
+    """Fingerprints of the secrets in the environment. Sealing keeps those that the rows hold."""
     pinned_user: str | None = None
     is_copy: bool = False
     """True for a file that is not the client's own, and may be older than what is stored."""

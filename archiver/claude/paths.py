@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 
 from archiver.system import posix
 from archiver.system.span import MAX_LINE_SIZE, Span, lines
@@ -61,10 +62,17 @@ def transcripts_named(session_id: str) -> list[str]:
 
 def project_folder(project: str) -> str:
     """Return the folder in which the client looks for a project's sessions."""
-    import struct
-    import unicodedata
+    return os.path.join(projects_folder(), slug_of(os.path.realpath(project)))
 
-    path = unicodedata.normalize("NFC", os.path.realpath(project))
+
+def slug_of(path: str) -> str:
+    """Return the client's name for a project. Only on macOS does it compose accents first."""
+    import struct
+
+    if sys.platform == "darwin":
+        import unicodedata
+
+        path = unicodedata.normalize("NFC", path)
     units = [
         unit for (unit,) in struct.iter_unpack("<H", path.encode("utf-16-le", "surrogatepass"))
     ]
@@ -78,7 +86,7 @@ def project_folder(project: str) -> str:
             code, digit = divmod(code, 36)
             digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
         slug = f"{slug[:_MAX_SLUG]}-{digits}"
-    return os.path.join(projects_folder(), slug)
+    return slug
 
 
 def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator[str]:
@@ -161,7 +169,7 @@ def project_of(transcript: str) -> str | None:
     others = (name for name in posix.names_in(folder) if name.endswith(".jsonl"))
     guess = None
     for project in filter(None, (first_value(f"{folder}/{name}", "cwd") for name in others)):
-        if "\0" not in project and project_folder(project) == folder:
+        if slug_of(project) == os.path.basename(folder):
             return project
         guess = guess or project
     return guess

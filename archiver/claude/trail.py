@@ -58,7 +58,8 @@ class Trail(msgspec.Struct, omit_defaults=True):
         if row.is_sidechain:
             return
         if environment:
-            if self.user_spoke_last and environment != self.environment:
+            has_moved = self.user_spoke_last and environment != self.environment
+            if has_moved or not self.environment:
                 self.prompted_in.add(environment)
             self.environment = environment
         if row.type in ("user", "assistant"):

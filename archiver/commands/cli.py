@@ -31,6 +31,7 @@ COMMANDS = [
     "verify",
     "prune",
     "delete",
+    "redact",
     "plugins",
 ]
 

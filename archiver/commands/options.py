@@ -100,6 +100,7 @@ force = click.option("--force", is_flag=True, help="Replace the file if it exist
 html = click.option(
     "--html", metavar="FILE", type=click.Path(dir_okay=False), help="Write a self-contained page."
 )
+no_mask = click.option("--no-mask", is_flag=True, help="Leave secrets in the file.")
 user = click.option("--user", metavar="NAME", help="Only this user's sessions.")
 compaction = click.option(
     "--compaction",
@@ -160,17 +161,21 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def source(default_words: str, default: str | None = None) -> Callable[[F], F]:
+    """Add --from, and the options that go with a URL."""
+    where = f"Use this one place. The default is {default_words}."
+    return _all_of(
+        click.option("--from", "source", metavar="local|NAME|URL", default=default, help=where),
+        plugin_options,
+        identity,
+    )
+
+
 def with_reader(default: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add --from and its companions, and pass a command the open archives as `reader`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        where = f"Use this one place. The default is {default or 'all of them'}."
-
-        @_all_of(
-            click.option("--from", "source", metavar="local|NAME|URL", default=default, help=where),
-            plugin_options,
-            identity,
-        )
+        @source(default or "all of them", default)
         @wraps(command)
         def run(source: str | None, options: Any, identity: str | None, **arguments: Any) -> None:
             if options and not source:

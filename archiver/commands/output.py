@@ -125,9 +125,9 @@ def page(texts: Iterable[str]) -> None:
         process.wait()
 
 
-def confirm(question: str, *, yes: bool) -> None:
+def confirm(question: str, *, yes: bool, answers: TextIO | None = None) -> None:
     if yes:
         return
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if (answers or sys.stdin).readline().strip().lower() not in ("y", "yes"):
         raise ArchiverError("nothing was removed; answer y, or add --yes")

@@ -55,11 +55,17 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
         for each, copies in zip(sessions, remaining, strict=True)
     ]
     output.say(output.table(rows, ["session", "snapshots", "newest", ""], numbers=["snapshots"]))
+    for_good = ", for good" if archive.is_local else ""
     output.confirm(
-        f"Remove {count(len(sessions), 'session')} from {archive.name}, for good?", yes=yes
+        f"Remove {count(len(sessions), 'session')} from {archive.name}{for_good}?", yes=yes
     )
     removed = removal.remove(archive, sessions, deleting=deleting)
     output.say(f"Removed {count(removed, 'session')} from {archive.name}.")
+    if not archive.is_local:
+        from archiver.upkeep import old_versions
+
+        if kept := old_versions.what_remains(archive, [each.folder for each in sessions]):
+            output.warn(kept)
 
 
 def _other_copies(sessions: "list[Removal]") -> list[str]:

@@ -55,7 +55,7 @@ def push_owed(policy: Policy) -> None:
 
 def push_to(places: "list[Destination]", policy: Policy) -> bool:
     """Push, say how it went, and tell whether these destinations are now owed nothing."""
-    from archiver.transfer import push
+    from archiver.transfer import exposure, push
 
     pushes = [push.Push(destination, policy, trust_environment=True) for destination in places]
     with progress.bar("pushing", sum(p.queue.count() for p in pushes), " snapshots") as advance:
@@ -65,6 +65,8 @@ def push_to(places: "list[Destination]", policy: Policy) -> bool:
         for message in each.vanished:
             output.warn(message)
         _tell_of_held(name, Counter(each.held.values()))
+        if each.exposed:
+            output.warn(exposure.describe(count(len(each.exposed), "session"), name))
         if each.failure:
             owed = count(each.queue.count(), "snapshot")
             output.warn(f"{owed} still owed: {describe(each.failure)}")

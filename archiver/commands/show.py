@@ -7,14 +7,19 @@ from archiver.reading import history
 from archiver.reading.pages import plain
 from archiver.reading.reader import Reader
 from archiver.reading.story import Story
+from archiver.settings.policy import Policy
+from archiver.transfer import destinations
 
 
 @click.command("show", cls=output.Command)
 @options.ref_argument()
 @options.compaction
 @options.html
+@options.no_mask
 @options.with_reader()
-def command(reader: Reader, ref: str, compaction: int | None, html: str | None) -> None:
+def command(
+    reader: Reader, ref: str, compaction: int | None, html: str | None, no_mask: bool
+) -> None:
     """Show a session's conversation. In a pipe it is Markdown."""
     session = reader.session(ref)
     session.on_damage = reader.warn_of
@@ -24,6 +29,8 @@ def command(reader: Reader, ref: str, compaction: int | None, html: str | None) 
     if html:
         from archiver.reading.pages.html import TOOL_LINES, session_page
 
+        if not no_mask:
+            session.mask(destinations.masker_for_sharing(Policy()))
         output.to_page(html, session_page(Story(session, compaction, TOOL_LINES)))
     else:
         style = plain.TERMINAL if output.stdout().isatty() else plain.MARKDOWN

@@ -1,12 +1,16 @@
 """`archiver stats`"""
 
+from collections.abc import Callable
+
 import click
 import msgspec
 
 from archiver.commands import options, output
 from archiver.reading.listing import Filters
 from archiver.reading.reader import Reader
+from archiver.settings.policy import Policy
 from archiver.system.text import byte_size, count
+from archiver.transfer import destinations
 
 _COLUMNS = [
     "sessions",
@@ -22,9 +26,12 @@ _COLUMNS = [
 @click.command("stats", cls=output.Command)
 @options.with_filters
 @options.html
+@options.no_mask
 @options.as_json
 @options.with_reader()
-def command(reader: Reader, filters: Filters, html: str | None, as_json: bool) -> None:
+def command(
+    reader: Reader, filters: Filters, html: str | None, no_mask: bool, as_json: bool
+) -> None:
     """Show how often sessions compact, and how full they are then."""
     from archiver.reading import stats
 
@@ -32,7 +39,7 @@ def command(reader: Reader, filters: Filters, html: str | None, as_json: bool) -
     if html:
         from archiver.reading.pages.html import stats_page
 
-        output.to_page(html, stats_page(report))
+        output.to_page(html, stats_page(report, str if no_mask else _masking()))
     if as_json:
         output.as_json(msgspec.to_builtins(report))
     elif not html:
@@ -49,6 +56,11 @@ def command(reader: Reader, filters: Filters, html: str | None, as_json: bool) -
             ]
             output.say("\n" + output.table(rows, [heading, *headers], numbers=headers))
     options.fail_if_refused(reader)
+
+
+def _masking() -> Callable[[str], str]:
+    masker = destinations.masker_for_sharing(Policy())
+    return lambda text: masker.mask(text.encode()).content.decode("utf-8", "replace")
 
 
 def _figure(value: float | None) -> str:

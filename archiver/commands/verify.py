@@ -36,6 +36,8 @@ def command(reader: Reader, repair: bool, user: str | None) -> None:
                 output.say(f"Repaired: {repaired}")
             for fault in sorted(verdict.faults):
                 output.warn(fault)
+            for key in sorted(verdict.unnamed):
+                output.say(f"No manifest names segment {key} in {archive.name}.")
             faults = count(len(verdict.faults), "fault") + ("" if repair else "; try --repair")
             checked = count(verdict.snapshots, "snapshot"), count(verdict.segments, "segment")
             outcome = faults if verdict.faults else "all whole"

@@ -66,7 +66,7 @@ class Archive:
             found = self.storage.list_after(prefix, f"{prefix}{since[:8]}/{since}")
         else:
             found = self.storage.list(prefix)
-        return [entry for entry in map(log.parse, found) if entry]
+        return log.entries(found)
 
     def deleted_sessions(self, user: str) -> set[str]:
         """Return the sessions that a user has deleted here, and that must stay out."""
@@ -105,6 +105,8 @@ class StoredSession(NamedTuple):
     archive: Archive
     user: str
     name: str
+    version: str = ""
+    """Set to read an old version of an object, in place of the current one."""
 
     @property
     def prefix(self) -> str:
@@ -161,6 +163,16 @@ class StoredSession(NamedTuple):
             raise self._damaged("segment", segment.key, f"is corrupt ({error})") from None
         return content, frame
 
+    def segment_at(self, key: str) -> Segment:
+        """Describe a segment that no manifest names."""
+        try:
+            frame = self._get("segment", key)
+        except ValueError as error:
+            raise self._damaged("segment", key, f"is corrupt ({error})") from None
+        if not (size := compression.content_size(frame)):
+            raise self._damaged("segment", key, "is corrupt (it is no zstd frame)")
+        return Segment(key, size, len(frame))
+
     def read_backward(self, segments: list[Segment]) -> Iterator[bytes]:
         return map(self.read, reversed(segments))
 
@@ -188,7 +200,8 @@ class StoredSession(NamedTuple):
 
     def _get(self, kind: str, key: str) -> bytes:
         try:
-            data = self.archive.storage.get(self.prefix + key)
+            storage, path = self.archive.storage, self.prefix + key
+            data = storage.get_version(path, self.version) if self.version else storage.get(path)
         except NotFound:
             raise self._damaged(kind, key, "is missing") from None
         if len(data) > MAX_OBJECT_SIZE:

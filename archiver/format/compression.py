@@ -8,7 +8,6 @@ from archiver.format.cutting import MAX_SEGMENT_SIZE
 
 FAST = 3
 THOROUGH = 19
-MAX_HEADER_SIZE = 18
 
 _contexts = threading.local()  # costly to make, and not safe to share
 
@@ -22,10 +21,10 @@ def compress(content: bytes, level: int = FAST) -> bytes:
     return frame
 
 
-def content_size(header: bytes) -> int | None:
-    """Return the size that the start of a frame declares; None if it is no segment's."""
+def content_size(frame: bytes) -> int | None:
+    """Return the size that a frame declares; None if it is no segment's."""
     try:
-        size: int = zstandard.frame_content_size(header)
+        size: int = zstandard.frame_content_size(frame)
     except zstandard.ZstdError:
         return None
     return size if 0 < size <= MAX_SEGMENT_SIZE else None

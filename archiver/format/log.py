@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from archiver.format import keys
@@ -16,9 +17,12 @@ _KEY = re.compile(
     rf"~({_WORD})~({_WORD})~({_NUMBER})~({_NUMBER})~({_NUMBER})~({_NUMBER})~([0-9]{{1,11}})"
     r"~([A-Za-z0-9_-]*)"
 )
+_REWRITE = re.compile(rf"{keys.ROOT}{keys.NAME}/log/[0-9]{{8}}/[0-9TZ-]+~({keys.NAME})~rewritten")
 
 
 class Entry(NamedTuple):
+    """One snapshot's entry in the log."""
+
     key: str
     user: str
     session: str
@@ -26,6 +30,27 @@ class Entry(NamedTuple):
     snapshot: Snapshot
     complete: bool
     """False if the manifest has something that the name had no room or no right to hold."""
+    rewrites: tuple[str, ...] = ()
+    """The keys of the marks that say that its session's snapshots were written again."""
+
+
+def rewrite_key(user: str, session: str, time_ns: int) -> str:
+    moment = keys.snapshot_id(time_ns, "")
+    return f"{keys.log_prefix(user)}{moment[:8]}/{moment}~{session}~rewritten"
+
+
+def entries(found: Iterable[str]) -> list[Entry]:
+    """Return the entries among one user's keys."""
+    parsed = []
+    rewrites: dict[str, tuple[str, ...]] = {}
+    for key in found:
+        if entry := parse(key):
+            parsed.append(entry)
+        elif mark := _REWRITE.fullmatch(key):
+            rewrites[mark[1]] = tuple(sorted((*rewrites.get(mark[1], ()), key)))
+    if not rewrites:
+        return parsed
+    return [entry._replace(rewrites=rewrites.get(entry.session, ())) for entry in parsed]
 
 
 def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:

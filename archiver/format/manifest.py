@@ -84,6 +84,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     custom_instructions: str | None = None
     token_source: str | None = None
     masked: int = 0
+    redacted: bool = False
     token_count: _Figure = None
     context_window_size: _Figure = None
     usage_percent: _Figure = None

@@ -91,6 +91,18 @@ class GuardedStorage(Storage):
     def delete(self, key: str) -> None:
         self._call("delete", lambda storage: storage.delete(key))
 
+    def old_versions(self, prefix: str) -> Iterable[tuple[str, str]]:
+        found: set[tuple[str, str]] = set()
+        self._call("list", lambda s: found.update(s.old_versions(prefix)), progress=found.__len__)
+        return sorted(found)
+
+    def get_version(self, key: str, version: str) -> bytes:
+        extra = self._destination.timeout * (_DOWNLOAD_PATIENCE - 1)
+        return self._call("get", lambda storage: storage.get_version(key, version), extra)
+
+    def delete_version(self, key: str, version: str) -> None:
+        self._call("delete", lambda storage: storage.delete_version(key, version))
+
     def pinned_options(self) -> Mapping[str, str]:
         pinned = self._call("pinned_options", lambda storage: dict(storage.pinned_options()))
         return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from archiver.errors import ArchiverError, Damaged
 from archiver.format.archive import StoredSession
@@ -10,6 +10,9 @@ from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.reading.divergence import Choice, choose, describe
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
+
+if TYPE_CHECKING:
+    from archiver.transfer.masking.masker import Masker
 
 OnDamage = Callable[[ArchiverError], object]
 
@@ -54,6 +57,7 @@ class Session:
         self.copies = dict(sorted(copies.items()))
         self.on_damage = on_damage
         self._chosen_id: str | None = None
+        self._mask: Callable[[Segment], bytes] | None = None
 
     @classmethod
     def of(cls, folders: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
@@ -81,6 +85,11 @@ class Session:
         if not isinstance(last, Version):
             raise last
         return last if self._chosen_id else Version(*self._choice.preferred)
+
+    @cached_property
+    def described(self) -> Manifest:
+        """The newest manifest, for its title and project. It is masked if the session is."""
+        return self.newest.manifest
 
     @property
     def divergence(self) -> str | None:
@@ -137,4 +146,20 @@ class Session:
 
     def read(self, segments: Iterable[Segment]) -> Iterator[bytes]:
         """Read content from wherever it is nearest and newest: an older copy may have expired."""
+        if self._mask:
+            return map(self._mask, segments)
         return read_ahead(self._best[segment.digest] for segment in segments)
+
+    def mask(self, rules: "Masker") -> None:
+        """From now on, give the session with its secrets masked, as a destination would get it."""
+        from archiver.transfer.masking.session import SessionMasker
+
+        def read(segment: Segment) -> bytes:
+            stored, nearest = self._best[segment.digest]
+            return stored.read(nearest)
+
+        masker = SessionMasker(rules, self.name, read)
+        masker.learn(version.manifest for version in self.versions)
+        by_content = {piece.segment.digest: piece for piece in masker.pieces.values()}
+        self._mask = lambda segment: masker.mask(by_content[segment.digest]).content
+        self.described = masker.mask_manifest(self.newest.manifest)

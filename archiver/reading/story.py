@@ -51,7 +51,7 @@ class Story:
     def __init__(self, session: Session, before_compaction: int | None, tool_lines: int) -> None:
         """Tools' calls and results are cut after about `tool_lines` lines."""
         self.session = session
-        self.manifest = session.newest.manifest
+        self.manifest = session.described
         self._cut = before_compaction
         self._tool_lines = tool_lines
 

@@ -13,6 +13,7 @@ from archiver.system import posix
 from archiver.system.span import Span
 
 _SESSIONS = ("decisions", "sessions")
+_REDACTED = ("decisions", "redacted")
 _PLACES = ("decisions", "places")
 
 
@@ -31,6 +32,11 @@ class Decisions:
         self.pruned_through: dict[str, str] = home.field(record, "pruned_through", {})
         # Which file got this name, where the name is no UUID and another file could share it.
         self.identity: list[str] = home.field(record, "identity", [])
+
+        # Fingerprints of the environment's secrets that its rows hold.
+        self.secrets: list[str] = home.field(record, "secrets", [])
+        # Fingerprints of what someone else redacted from it at a destination.
+        self.redacted: list[str] = home.field(record, "redacted", [])
 
         # The restored transcript's size and a hash of its end, until the user adds to it.
         self.restored_size = home.field(record, "restored_size", 0)
@@ -72,6 +78,14 @@ class Decisions:
             pruned_through=self.pruned_through | {place: ""},
         )
 
+    def mark_secrets(self, found: set[str]) -> None:
+        if not found.issubset(self.secrets):
+            self._change(secrets=sorted(found.union(self.secrets)))
+
+    def mark_redacted(self, found: set[str]) -> None:
+        if not found.issubset(self.redacted):
+            self._change(redacted=sorted(found.union(self.redacted)))
+
     def mark_identity(self, identity: list[str]) -> None:
         self._change(identity=identity)
 
@@ -97,6 +111,17 @@ def hash_of_end(transcript: Span) -> str:
 
 def every() -> list[Decisions]:
     return [Decisions(session) for session in posix.names_in(home.path(*_SESSIONS))]
+
+
+def redacted() -> list[str]:
+    """Return the fingerprints of the secrets that the user has redacted, from any session."""
+    found: list[str] = home.field(home.load(*_REDACTED), "secrets", [])
+    return found
+
+
+def mark_redacted(secrets: set[str]) -> None:
+    with home.lock("decisions"):
+        home.save({"secrets": sorted(secrets.union(redacted()))}, *_REDACTED)
 
 
 def is_set_up(place: str) -> bool:

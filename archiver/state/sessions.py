@@ -39,6 +39,8 @@ class SessionState:
         self.stamps = _stamps(record.get("stamps"))
         # When the transcript was last read, on the clock that never steps back.
         self.read_at = home.field(record, "read_at", 0)
+        # Which of the environment's secrets the stored rows have been searched for, as a hash.
+        self.searched_for = home.field(record, "searched_for", "")
         self.is_pruned = home.field(record, "is_pruned", False)
 
     def save(self) -> None:

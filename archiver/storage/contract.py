@@ -58,6 +58,22 @@ class Storage(ABC):
         """Yield the keys under `prefix` that sort after `start`."""
         return (key for key in self.list(prefix) if key > start)
 
+    def old_versions(self, prefix: str) -> Iterable[tuple[str, str]]:
+        """Yield the key and the id of each version that is kept of a deleted or replaced object.
+
+        Override it, with the next two, if the service can keep any. Raise `AccessDenied` if it may
+        keep some, and will not say.
+        """
+        return ()
+
+    def get_version(self, key: str, version: str) -> bytes:
+        """Return an old version, as `get` does the current one."""
+        raise NotImplementedError
+
+    def delete_version(self, key: str, version: str) -> None:
+        """Remove an old version for good, or raise `AccessDenied`."""
+        raise NotImplementedError
+
     def pinned_options(self) -> Mapping[str, str]:
         """Return the options that would fix what the environment chose, such as an endpoint.
 

@@ -146,3 +146,12 @@ def resolve(name_or_url: str, policy: Policy) -> Destination:
     raise ArchiverError(
         policy.error or f"no destination is named {name_or_url!r}; give a URL, or one of: {names}"
     )
+
+
+def masker_for_sharing(policy: Policy) -> "Masker":
+    """A file that is made for others could go to anyone, so every destination's patterns apply."""
+    from archiver.transfer.masking.masker import Masker
+
+    if policy.error:
+        raise ArchiverError(f"{policy.error}; its mask_patterns cannot be applied")
+    return Masker(patterns=[p for each in configured(policy) for p in each.settings.mask_patterns])

@@ -19,7 +19,7 @@ from archiver.state import decisions, notices, problems, store
 from archiver.state.sessions import SessionState
 from archiver.system import progress
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-from archiver.transfer import permission
+from archiver.transfer import exposure, permission
 from archiver.transfer.destinations import Destination
 from archiver.transfer.permission import Gate, Hold, Request
 from archiver.transfer.receipts import Receipt
@@ -65,6 +65,8 @@ class Push:
         self.failure: Exception | None = None
         self.held: dict[str, Hold] = {}
         """By session, why snapshots that were queued may no longer go."""
+        self.exposed: set[str] = set()
+        """The sessions of which the destination has text that would now be masked."""
         self.vanished: list[str] = []
         """A message for each snapshot that was queued, and is no longer in the store."""
         self._policy = policy
@@ -270,10 +272,18 @@ class Push:
         sent = upload.send(manifest, user)
         decisions.mark_set_up(self.destination.place)
         if not sent and request is Request.NEW:  # a push was killed before it could tell plugins
-            sent = self._masker.mask_manifest(manifest)
+            sent = upload.masker.mask_manifest(manifest)
         if sent:
             registry.load().announce(sent.snapshot, self.destination.name)
-        return bool(sent)
+        if upload.is_exposed:
+            self._tell_of_exposure(keys.name_of(manifest.session_id), upload.masker.fingerprint)
+        # Sending an old snapshot again does not take the old text away.
+        return bool(sent) and (request is Request.NEW or not upload.is_exposed)
+
+    def _tell_of_exposure(self, session: str, masking: str) -> None:
+        self.exposed.add(session)
+        message = exposure.describe(f"session {session}", self.destination.name)
+        notices.tell_once(f"{session}~{self.queue.id}~{masking}", message)
 
 
 def _weight(job: tuple[SessionState, list[str]]) -> int:

@@ -2,9 +2,11 @@
 
 import msgspec
 
-from archiver.format.manifest import Segment
+from archiver.format.manifest import Manifest, Segment
 from archiver.state import home
 from archiver.system import posix
+from archiver.transfer.masking.findings import Findings
+from archiver.transfer.masking.fingerprints import Fingerprint
 
 FOLDER = ("state", "receipts")
 
@@ -14,17 +16,38 @@ class Sent(msgspec.Struct, array_like=True):
 
     segment: Segment
     masked: int
+    masking: str = ""
+    """Which rules and known values were applied."""
 
 
 class Receipt(msgspec.Struct):
-    """One session at one destination. It holds only for this user's name and these rules."""
+    """One session at one destination, under one user's name."""
 
     user: str = ""
-    masker: str = ""
     segments: dict[str, Sent] = {}
     snapshots: list[str] = []
-    """Those that name no other segments than the ones above."""
+    """Those that name no other segments than the ones above, and were masked as `masking` says."""
     newest: str = ""
+    sizes: dict[str, int] = {}
+    """How much of each file was last sent."""
+    masker: str = ""
+    """Which rules gave the findings and the known values below."""
+    findings: dict[str, Findings] = {}
+    known: list[Fingerprint] = []
+    masking: str = ""
+    is_exposed: bool = False
+    """True if something was sent in clear that would now be masked."""
+
+    def start_afresh(self, user: str) -> None:
+        for name, value in msgspec.structs.asdict(Receipt(user)).items():
+            setattr(self, name, value)
+
+    def record(self, manifest: Manifest, *, is_as_sent: bool) -> None:
+        if is_as_sent:
+            self.snapshots = sorted({*self.snapshots, manifest.id})
+        if manifest.id >= self.newest:
+            self.newest = manifest.id
+            self.sizes = {file.path: file.size for file in manifest.files}
 
     @classmethod
     def load(cls, destination_id: str, session: str) -> "Receipt":

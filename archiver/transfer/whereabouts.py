@@ -4,6 +4,7 @@ The rows say most of it. Manifests add what rows cannot show: the folders that h
 those of the session that a fork was made from.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -80,7 +81,7 @@ class Whereabouts:
         for file in manifest.files[1:]:
             if file.path.endswith(".jsonl"):
                 found |= Folders(visited=frozenset(self.trail_after(file.segments).visited))
-        return found
+        return found | _named_by_its_place(manifest, found) if is_first else found
 
     def _load(self) -> dict[str, Trail]:
         try:
@@ -132,6 +133,12 @@ def _trail_before(summary: Summary) -> Trail:
             every_line = lines(Span.whole(file.fileno()).blocks())
             return Trail().continued(takewhile(lambda line: own_row not in line, every_line))  # noqa: B023
     return Trail()
+
+
+def _named_by_its_place(manifest: Manifest, found: Folders) -> Folders:
+    """The client files a session under where it began, which holds when its first rows are gone."""
+    place = os.path.basename(os.path.dirname(manifest.transcript_path or ""))
+    return Folders(projects=frozenset(f for f in found.visited if paths.slug_of(f) == place))
 
 
 def recorded(manifest: Manifest) -> Folders:

@@ -31,7 +31,7 @@ class Removal:
 
     folder: StoredSession
     contents: Contents
-    log_keys: list[str] = field(default_factory=list)
+    log_keys: set[str] = field(default_factory=set)
 
     @property
     def newest(self) -> str:
@@ -127,6 +127,8 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
             _record_removal(now, projects, deleting)
         notes.forget(session)
         whereabouts.forget(session)
+        for queue in queues.every():
+            receipts.forget(queue.id, session)
         _delete_objects(now, now.contents.segments)
     return True
 
@@ -185,7 +187,7 @@ def _prunable_segments(removal: Removal) -> list[str]:
 def _delete_objects(removal: Removal, segments: list[str]) -> None:
     folder = removal.folder
     workers = 1 if folder.archive.is_local else 4
-    list(in_order(folder.archive.storage.delete, removal.log_keys, workers))
+    list(in_order(folder.archive.storage.delete, sorted(removal.log_keys), workers))
     # Oldest first, so that what is left is always the newest.
     for key in removal.contents.manifest_keys:
         folder.delete(key)
@@ -199,7 +201,7 @@ def _with_log(archive: Archive, removals: list[Removal]) -> list[Removal]:
     for user in {user for user, _ in by_name}:
         for entry in archive.log_entries(user):
             if removal := by_name.get((user, entry.session)):
-                removal.log_keys.append(entry.key)
+                removal.log_keys.update((entry.key, *entry.rewrites))
     return removals
 
 

@@ -1,6 +1,5 @@
 """Finding a sound copy of a damaged segment or manifest, and putting it in place."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,10 +12,10 @@ from archiver.format import compression, keys
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.settings.policy import Policy
-from archiver.state import home, sessions, store
-from archiver.system import posix
+from archiver.state import sessions, store
 from archiver.transfer import destinations, permission, upload
 from archiver.transfer.masking.masker import Masker
+from archiver.transfer.masking.session import SessionMasker, pieces
 from archiver.transfer.permission import Gate, Request
 from archiver.transfer.receipts import Receipt
 
@@ -93,7 +92,9 @@ class Repairer:
             with suppress(ArchiverError, LookupError):
                 its_file = its_manifest.files[number]
                 yield twin.read(its_file.segments[index])
-                yield list(upload.pieces(its_file))[index].masked(twin, self._masker())[0]
+                masker = SessionMasker(self._masker(), twin.name, twin.read)
+                masker.learn(twin.sound_manifests())
+                yield masker.mask(list(pieces(its_file))[index]).content
 
     def _masker(self) -> Masker:
         return self._destination.masker() if self._destination else Masker()
@@ -130,9 +131,8 @@ def _fetch(local: StoredSession, remote: StoredSession, manifest: Manifest) -> N
 def _segments_in(local: StoredSession) -> list[Segment]:
     found = []
     for key in local.contents("data/").segments:
-        path = home.path("store", local.prefix, key)
-        if size := compression.content_size(posix.read_file(path, compression.MAX_HEADER_SIZE)):
-            found.append(Segment(key, size, os.path.getsize(path)))
+        with suppress(Damaged):
+            found.append(local.segment_at(key))
     return found
 
 

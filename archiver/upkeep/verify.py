@@ -25,6 +25,8 @@ class Verdict:
     segments: int = 0
     faults: list[str] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
+    unnamed: list[str] = field(default_factory=list)
+    """Segments that no manifest names. A push may be under way, or a manifest may be lost."""
 
 
 class Verification:
@@ -74,10 +76,12 @@ class Verification:
     ) -> tuple[int, int]:
         stored, contents = session
         is_sound: dict[str, bool] = {}
+        read_ids = set()
         for snapshot_id, manifest_keys in contents.manifests.items():
             entry = entries.pop((stored.name, snapshot_id), None)
             if not (manifest := self._check_manifest(stored, snapshot_id, manifest_keys)):
                 continue
+            read_ids.add(snapshot_id)
             fresh = {s.key: s for s in manifest.segments if s.key not in is_sound}
             check = partial(self._check_segment, stored, manifest)
             results = in_order(check, fresh.values(), CPU_WORKERS, lambda segment: 2 * segment.size)
@@ -88,7 +92,17 @@ class Verification:
             if not entry and self._report(f"{where} has no log entry"):
                 is_encrypted = all(key.endswith(".age") for key in manifest_keys)
                 self._archive.put_log_entry(manifest.snapshot, encrypted=is_encrypted)
+        if read_ids == contents.manifests.keys():
+            self._note_unnamed(stored, contents, set(is_sound))
         return len(contents.manifests), len(is_sound)
+
+    def _note_unnamed(self, stored: StoredSession, contents: Contents, named: set[str]) -> None:
+        # The same snapshots under other recipients have segments of their own.
+        others = {key.partition(".json")[2] for key in contents.manifest_keys}
+        others -= {key.partition(".zst")[2] for key in named}
+        for key in contents.segments:
+            if key not in named and key.partition(".zst")[2] not in others:
+                self._verdict.unnamed.append(stored.prefix + key)
 
     def _check_manifest(
         self, stored: StoredSession, snapshot_id: str, manifest_keys: list[str]

@@ -139,7 +139,7 @@ class World:
     def configure(self):
         name = self.machine
         recipients = [str(self.recipient[name].to_public())] if self.recipient[name] else []
-        self.edited_at[name] = time.time_ns()
+        self.edited_at[name] = max(time.time_ns(), self.edited_at.get(name, 0))
         (self.root / name / "archiver" / "config.toml").write_text(
             f'user = "ada"\nexclude = ["/private"]\n[destinations.team]\nurl = "{self.bucket}"\n'
             f'projects = ["/work", "{self.root}/work"]\nidentity = "{self.identity}"\n'

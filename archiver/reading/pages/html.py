@@ -1,6 +1,6 @@
 """Self-contained pages. They hold no script, and their policy lets them load nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import jinja2
@@ -48,5 +48,5 @@ def session_page(story: Story) -> Iterator[str]:
     return _templates().get_template("session.html").generate(story=story, chart=chart)
 
 
-def stats_page(report: Report) -> Iterator[str]:
-    return _templates().get_template("stats.html").generate(report=report)
+def stats_page(report: Report, mask: Callable[[str], str]) -> Iterator[str]:
+    return _templates().get_template("stats.html").generate(report=report, mask=mask)

@@ -14,6 +14,7 @@ from archiver.reading.search import words
 from archiver.state import home
 from archiver.system import posix
 
+_VERSION = 2
 _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = WAL;
@@ -21,7 +22,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY, user TEXT, name TEXT,
     snapshots TEXT,  -- the ids that are indexed; NULL while that is half done
-    session_id TEXT, project TEXT, title TEXT, compactions TEXT
+    revision TEXT, session_id TEXT, project TEXT, title TEXT, compactions TEXT
 );
 CREATE TABLE seen (session INTEGER, path TEXT, fingerprints BLOB, PRIMARY KEY (session, path));
 CREATE TABLE passages (
@@ -34,7 +35,6 @@ CREATE TABLE texts (id INTEGER PRIMARY KEY, text BLOB);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='unicode61 remove_diacritics 2');
 INSERT INTO words (words, rank)
     VALUES ('hashsize', 33554432), ('automerge', 16), ('crisismerge', 64);
-PRAGMA user_version = 1;
 """
 MAX_BATCH_ROWS = 4000  # SQLite takes 32,766 values in a statement
 
@@ -74,8 +74,12 @@ class Database:
             posix.make_folder(os.path.dirname(path))
             posix.write_file(path, [], durable=False)  # so that it has a private mode
         self.sql = sqlite3.connect(path, check_same_thread=False)
-        if not self.sql.execute("PRAGMA user_version").fetchone()[0]:
-            self.sql.executescript(_SCHEMA)
+        version = self.sql.execute("PRAGMA user_version").fetchone()[0]
+        if not version:
+            self.sql.executescript(f"{_SCHEMA} PRAGMA user_version = {_VERSION}")
+        elif version != _VERSION:
+            self.close()
+            raise sqlite3.DatabaseError("another release made this index")
         self.sql.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST")
         self._compress = zstandard.ZstdCompressor(1).compress
         self._decompress = zstandard.ZstdDecompressor().decompress

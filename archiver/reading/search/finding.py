@@ -128,11 +128,13 @@ class _Search:
         listed = sorted(
             listing.whole_log(archive, filters.user_name), key=lambda item: item.entry.id
         )
-        listed = [item for item in listed if self._name in (None, item.entry.session)]
         catalogue: Catalogue = {}
         for item in listed:
             ids = catalogue.setdefault(_key(item), [])
-            ids += [item.entry.id] * (item.entry.id not in ids[-1:])
+            if item.entry.id not in ids[-1:]:
+                ids.append(item.entry.id)
+        revisions = {_key(item): "".join(item.entry.rewrites[-1:]) for item in listed}
+        listed = [item for item in listed if self._name in (None, item.entry.session)]
         rows: Iterable[Listed] = listed
         if filters.project:
             rows = listing.with_projects(listed, self._reader.warn, is_whole_log=True)
@@ -142,11 +144,8 @@ class _Search:
             for key in scope
             if not all((key[1], snapshot_id) in self._skip for snapshot_id in catalogue[key])
         }
-        indexer = Indexer(self._index, self._reader.warn_of)
-        indexer.forget_all_but(
-            catalogue,
-            lambda user, name: filters.user_name in ("", user) and self._name in (None, name),
-        )
+        indexer = Indexer(self._index, self._reader.warn_of, revisions)
+        indexer.forget_all_but(catalogue, lambda user: filters.user_name in ("", user))
         if indexer.add(wanted, archive.session) and stamp:
             with sql:
                 sql.execute("REPLACE INTO facts VALUES ('log', ?)", [stamp])

@@ -33,19 +33,29 @@ class _Batch:
 
 
 class Indexer:
-    def __init__(self, database: Database, warn: Callable[[Exception], object]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        warn: Callable[[Exception], object],
+        revisions: dict[tuple[str, str], str],
+    ) -> None:
+        """A session's revision changes when its snapshots are written again, as by `redact`."""
+        self._revisions = revisions
         self._database, self._warn = database, warn
         self._batch = _Batch()
         self._writing: Background[None] | None = None
         self._known: dict[tuple[str, str], tuple[int, list[str]]] = {}
 
-    def forget_all_but(self, catalogue: Catalogue, covers: Callable[[str, str], bool]) -> None:
+    def forget_all_but(self, catalogue: Catalogue, covers: Callable[[str], bool]) -> None:
         """Forget each session that is gone, or whose past is no longer what was indexed."""
         gone, changed = [], []
-        rows = self._database.sql.execute("SELECT id, user, name, snapshots FROM sessions")
-        for number, user, name, snapshots in rows.fetchall():
+        rows = self._database.sql.execute(
+            "SELECT id, user, name, snapshots, revision FROM sessions"
+        )
+        for number, user, name, snapshots, revision in rows.fetchall():
             ids, now = (snapshots or "?").split(), catalogue.get((user, name))
-            if covers(user, name) and not now:
+            is_rewritten = snapshots and now and revision != self._revisions[user, name]
+            if is_rewritten or (covers(user) and not now):
                 gone.append(number)
             elif not snapshots or (now and now[: len(ids)] != ids):
                 changed.append(number)
@@ -129,9 +139,9 @@ class Indexer:
         manifest = session.newest.manifest
         facts = manifest.session_id, manifest.project, manifest.title, json.dumps(compactions)
         self._later(
-            "UPDATE sessions SET (snapshots, session_id, project, title, compactions) "
-            "= (?, ?, ?, ?, ?) WHERE id = ?",
-            *(" ".join(ids), *facts, number),
+            "UPDATE sessions SET (snapshots, revision, session_id, project, title, compactions) "
+            "= (?, ?, ?, ?, ?, ?) WHERE id = ?",
+            *(" ".join(ids), self._revisions[session.user, session.name], *facts, number),
         )
 
     def _add_rows(

@@ -29,6 +29,7 @@ _FILE_SYSTEM_OPTIONS = set(inspect.signature(GCSFileSystem.__init__).parameters)
     "kwargs",
 }
 _OWN_OPTIONS = {"kms_key_name", "storage_class"}
+_SOFT = "soft-deleted-"
 _ALREADY_EXISTS = re.compile(
     r'"message": ?"(?:At least one of the pre-conditions you specified did not hold\.|'
     r'Precondition [Ff]ailed)"'
@@ -37,6 +38,18 @@ _ALREADY_EXISTS = re.compile(
 
 class _PreconditionFailed(archiver.AccessDenied):
     """GCS answered 412."""
+
+
+class _BadRequest(archiver.AccessDenied):
+    """GCS answered 400."""
+
+
+def _refuse_if_soft_deleted(version: str) -> None:
+    if version.startswith(_SOFT):
+        raise archiver.AccessDenied(
+            "GCS keeps a soft-deleted object, which nobody can read or remove, for the bucket's "
+            "retention period; until then an admin can restore it"
+        )
 
 
 def _md5(data: bytes) -> str:
@@ -138,6 +151,29 @@ class GcsStorage(archiver.Storage):
         except archiver.NotFound:
             return
 
+    def old_versions(self, prefix: str) -> Iterator[tuple[str, str]]:
+        fields = "items(name,generation,timeDeleted,softDeleteTime),nextPageToken"
+        for page in self._pages(prefix, versions="true", fields=fields):
+            for item in page.get("items") or ():
+                if item.get("timeDeleted", "0001")[:4] != "0001":
+                    yield item["name"].removeprefix(self._root), item["generation"]
+        try:
+            for page in self._pages(prefix, softDeleted="true", fields=fields):
+                for item in page.get("items") or ():
+                    if item.get("softDeleteTime"):
+                        yield item["name"].removeprefix(self._root), _SOFT + item["generation"]
+        except _BadRequest:  # the bucket has no soft-delete policy
+            return
+
+    def get_version(self, key: str, version: str) -> bytes:
+        _refuse_if_soft_deleted(version)
+        return self._request("GET", self._object(key), {"alt": "media", "generation": version})
+
+    def delete_version(self, key: str, version: str) -> None:
+        _refuse_if_soft_deleted(version)
+        with suppress(archiver.NotFound):
+            self._request("DELETE", self._object(key), {"generation": version})
+
     def pinned_options(self) -> Mapping[str, str]:
         return {"endpoint_url": "" if self._endpoint == _GOOGLE else self._endpoint}
 
@@ -145,11 +181,8 @@ class GcsStorage(archiver.Storage):
         return f"{self._objects}/{quote(self._root + key, safe='')}"
 
     def _pages(self, prefix: str, **query: str) -> Iterator[dict[str, Any]]:
-        query |= {
-            "prefix": self._root + prefix,
-            "maxResults": "1000",
-            "fields": "items/name,prefixes,nextPageToken",
-        }
+        defaults = {"maxResults": "1000", "fields": "items/name,prefixes,nextPageToken"}
+        query = defaults | query | {"prefix": self._root + prefix}
         while True:
             page = json.loads(self._request("GET", self._objects, query))
             yield page
@@ -177,6 +210,8 @@ class GcsStorage(archiver.Storage):
             return bytes(data)
         detail = data[:300].decode(errors="replace")
         answer = f"GCS answered {status} to a {method} in {self._bucket}: {detail}"
+        if status == 400:
+            raise _BadRequest(answer)
         if status == 412:
             raise _PreconditionFailed(answer)
         if status == 404 and not path.endswith(self._objects):

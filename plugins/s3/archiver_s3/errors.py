@@ -61,7 +61,7 @@ def translate(
 
     code, message = (error.response.get("Error", {}).get(name, "") for name in ("Code", "Message"))
     status = http_status(error) or 500
-    if code == "NoSuchKey":
+    if code in ("NoSuchKey", "NoSuchVersion"):
         return archiver.NotFound(f"no such key in {bucket}")
     if code == "NoSuchBucket":
         return archiver.AccessDenied(

@@ -11,6 +11,7 @@ import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -51,6 +52,7 @@ class S3Storage(archiver.Storage):
         self._root = prefix.strip("/") + "/" if prefix.strip("/") else ""
         self._options = options
         self._has_create_only_put = True
+        self._is_unversioned: bool | None = None  # as deletes have shown it
         given = {name: value for name, value in options.items() if not name[:1].isupper()}
         known = _FILE_SYSTEM_OPTIONS | _OWN_OPTIONS
         for name in given.keys() - known:
@@ -71,7 +73,13 @@ class S3Storage(archiver.Storage):
         self._client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
         self._extras = {
             name: self._extras_for(name)
-            for name in ("PutObject", "GetObject", "ListObjectsV2", "DeleteObject")
+            for name in (
+                "PutObject",
+                "GetObject",
+                "ListObjectsV2",
+                "ListObjectVersions",
+                "DeleteObject",
+            )
         }
         for name in self._put_options.keys() - self._extras["PutObject"].keys():
             raise archiver.AccessDenied(f"S3's PutObject has no parameter {name!r}")
@@ -116,9 +124,15 @@ class S3Storage(archiver.Storage):
         return request
 
     def get(self, key: str) -> bytes:
+        return self._download(key)
+
+    def get_version(self, key: str, version: str) -> bytes:
+        return self._download(key, VersionId=version)
+
+    def _download(self, key: str, **version: str) -> bytes:
         async def download() -> bytes:
             response = await self._client.get_object(
-                Key=self._root + key, **self._extras["GetObject"]
+                Key=self._root + key, **version, **self._extras["GetObject"]
             )
             data = bytearray()
             async with response["Body"]:
@@ -144,12 +158,37 @@ class S3Storage(archiver.Storage):
             yield from (item["Prefix"].split("/")[-2] for item in page.get("CommonPrefixes", ()))
 
     def delete(self, key: str) -> None:
-        try:
-            self._run(
-                self._client.delete_object, Key=self._root + key, **self._extras["DeleteObject"]
+        request = self._extras["DeleteObject"] | {"Key": self._root + key}
+        with suppress(archiver.NotFound):
+            reply = self._run(self._client.delete_object, **request)
+            self._is_unversioned = (
+                not reply.get("DeleteMarker") and self._is_unversioned is not False
             )
-        except archiver.NotFound:
-            return
+
+    def delete_version(self, key: str, version: str) -> None:
+        request = self._extras["DeleteObject"] | {"Key": self._root + key, "VersionId": version}
+        with suppress(archiver.NotFound):
+            self._run(self._client.delete_object, **request)
+
+    def old_versions(self, prefix: str) -> Iterator[tuple[str, str]]:
+        request = self._extras["ListObjectVersions"] | {"Prefix": self._root + prefix}
+        while True:
+            try:
+                page = self._run(self._client.list_object_versions, **request)
+            except archiver.StorageError as error:
+                status = http_status(error.__cause__)
+                if status == 501 or (status == 403 and self._is_unversioned):
+                    return
+                raise
+            for item in page.get("Versions", ()):
+                if not item["IsLatest"]:
+                    yield item["Key"].removeprefix(self._root), item["VersionId"]
+            if not page.get("IsTruncated"):
+                return
+            request |= {
+                "KeyMarker": page["NextKeyMarker"],
+                "VersionIdMarker": page["NextVersionIdMarker"],
+            }
 
     def pinned_options(self) -> Mapping[str, str]:
         endpoint: str = self._client.meta.endpoint_url

@@ -1,0 +1,114 @@
+"""`archiver redact`"""
+
+import getpass
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+from archiver import api
+from archiver.commands import options, output
+from archiver.errors import ArchiverError, describe
+from archiver.settings import config
+from archiver.state import decisions
+from archiver.system.text import count
+from archiver.transfer import destinations
+
+_SHORTEST, _MOST_BYTES = 6, 1 << 16
+_MOST_FAULTS_SHOWN = 20
+
+
+@click.command("redact", cls=output.Command, context_settings={"allow_extra_args": True})
+@options.user
+@options.yes
+@options.source("every destination")
+def command(
+    source: str | None, options: Any, identity: str | None, user: str | None, yes: bool
+) -> None:
+    """Take a secret out of what is already stored.
+
+    It asks for the secret, or reads it from stdin, and masks it in later uploads too. With no
+    secret, it applies today's rules. The local store is changed only with --from local.
+    """
+    from archiver.transfer.masking import fingerprints
+    from archiver.upkeep import redact
+
+    if click.get_current_context().args:  # click's own message would print it
+        raise click.UsageError("give the secret on stdin or at the prompt, never as an argument")
+    names = [source] if source else [d.name for d in destinations.in_force(config.valid_policy())]
+    places = [
+        api.open_archive(name, options=dict(options), identity=identity, warn=output.warn).archives[
+            0
+        ]
+        for name in names
+    ]
+    if not places:
+        raise ArchiverError("there is no destination; name a place with --from")
+    secrets = fingerprints.of_values(_read_secrets())
+
+    found, faults = [], []
+    for archive in places:
+        try:
+            found.append(redact.Redaction(archive, secrets, user))
+        except (ArchiverError, OSError) as error:
+            faults.append(f"{archive.name} was not searched: {describe(error)}")
+    sessions = [session for each in found for session in each.sessions]
+    rows = [(s.stored.archive.name, f"{s.stored.user}/{s.stored.name}", s.title) for s in sessions]
+    if rows:
+        output.say(output.table(rows, ["in", "session", "title"]))
+        _confirm(
+            f"Write {count(len(rows), 'session')} again, masked, and remove the old copy?", yes
+        )
+
+    if secrets:
+        decisions.mark_redacted(secrets)
+    try:
+        for each in found:
+            clean = count(each.apply(), "session")
+            output.say(f"{each.archive.name}: redacted {clean}.")
+            faults += each.faults
+    finally:
+        redact.clear_caches(secrets, sessions)
+        for archive in places:
+            archive.storage.close()
+    if secrets:
+        output.say("This machine masks it in later uploads. A put-only writer must run this too.")
+    _fail_if_any(faults)
+
+
+def _read_secrets() -> list[bytes]:
+    """Return each line as a secret, since a private key's lines are seldom shown together."""
+    if sys.stdin.isatty():
+        text = getpass.getpass("The secret, or nothing to apply today's rules: ")
+    else:
+        data = sys.stdin.buffer.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise ArchiverError(f"the secret is over the limit of {_MOST_BYTES >> 10} KiB")
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ArchiverError("the secret on stdin is not UTF-8") from None
+    lines = [line.strip() for line in text.splitlines() if not line.startswith("-----")]
+    secrets = [line.encode() for line in lines if len(line) >= _SHORTEST]
+    if text.strip() and not secrets:
+        raise ArchiverError(f"masking fewer than {_SHORTEST} characters would ruin ordinary text")
+    return secrets
+
+
+def _confirm(question: str, yes: bool) -> None:
+    try:  # stdin may have held the secret
+        answers = nullcontext(sys.stdin) if yes or sys.stdin.isatty() else open("/dev/tty")  # noqa: SIM115
+    except OSError:
+        raise ArchiverError("nothing was changed; add --yes") from None
+    with answers as terminal:
+        output.confirm(question, yes=yes, answers=terminal)
+
+
+def _fail_if_any(faults: list[str]) -> None:
+    for fault in faults[:_MOST_FAULTS_SHOWN]:
+        output.warn(fault)
+    if len(faults) > _MOST_FAULTS_SHOWN:
+        output.warn(f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more")
+    if faults:
+        raise click.exceptions.Exit(1)
