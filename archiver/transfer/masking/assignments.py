@@ -179,6 +179,8 @@ def _given(match: re.Match[bytes]) -> list[Secret]:
     name, value = _Name(match), Value(match)
     if not name.kind or (not value.is_quoted and _UNESCAPED_QUOTE.search(match["sign"])):
         return []
+    if not kind_of(b" ".join([name.text, *match["sign"].split()[:1]])):  # as in "key fingerprint"
+        return []
     is_in_a_list = b"," in match["sign"] and not re.search(rb"""\(\s*["'`]\Z""", name.before)
     if is_in_a_list and not name.text.startswith(b"--"):
         return []

@@ -28,7 +28,7 @@ _STOCK_WORD = re.compile(
     rb"""(?ix) (?: (?:my|the|new|old|some|test|user|db)?[_-]?
     (?: pass(?:word|wd|phrase)? | pwd | pw | secret | token )
     | string | boolean | number | integer | object | undefined | required | optional | unknown
-    | function | hidden | default
+    | function | hidden | default | tiger | guest | testing | sample
     | false | true | null | none | inherit | 0x[0-9a-f]{1,8} ) [0-9?]?"""
 )
 _IDENTIFIER = re.compile(rb"[&*!@$]{0,2}[A-Za-z_]\w*[?!]?(?:(?:\.|::|->)[#$]?[A-Za-z_]\w*[?!]?)*")
@@ -53,6 +53,12 @@ def _longest_word(value: bytes) -> int:
     return max((len(piece) for piece in _PIECE.findall(value[:512]) if _is_word(piece)), default=0)
 
 
+def _is_camel_case(value: bytes) -> bool:
+    words = [word for word in re.findall(rb"[A-Z][a-z]{3,}", value[:512]) if _is_word(word)]
+    covered = sum(map(len, words))
+    return bool(words) and covered >= 8 and covered * 2 >= len(value) and len(value) < 64
+
+
 def is_placeholder(value: bytes) -> bool:
     return bool(_PLACEHOLDER.search(value) or _STOCK_WORD.fullmatch(value))
 
@@ -60,6 +66,8 @@ def is_placeholder(value: bytes) -> bool:
 def is_generated(value: bytes, shortest: int = 12) -> bool:
     """Tell text that a machine drew at random from words, names and numbers."""
     if len(value) < shortest or value.isdigit() or b" " in value or is_placeholder(value):
+        return False
+    if _is_camel_case(value):
         return False
     runs = _RUN.findall(value[:512])
     longest = max(runs, key=len, default=b"")

@@ -15,7 +15,13 @@ def _password_in_url(match: re.Match[bytes]) -> list[Secret]:
     found = [[match.span("user")]] if values.is_generated(match["user"], 20) else []
     password = match["password"]
     is_port = password and re.match(rb"[0-9]+,", password)
-    if password and len(password) >= 4 and not is_port and not values.is_placeholder(password):
+    is_variable = password and re.fullmatch(rb"[A-Z]+(?:_[A-Z]+)+", password)
+    if (
+        password
+        and len(password) >= 4
+        and not (is_port or is_variable)
+        and not values.is_placeholder(password)
+    ):
         found.append([match.span("password")])
     return found
 
