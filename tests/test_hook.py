@@ -289,11 +289,12 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event):
     # With -S, nothing that the environment's own start-up files import can hide among these.
     listing = (
         f"import sys; sys.path += {sys.path!r}\n"
-        "import os, json, select, fcntl, blake3, encodings.utf_8_sig\n"
+        "import os, runpy, select, fcntl, binascii, blake3, _json, collections\n"
         "allowed = set(sys.modules)\n"
         "from archiver.capture import hook; hook.main([]); print(*set(sys.modules) - allowed)"
     )
     machine.program = [sys.executable, "-S", "-c", listing]
+    machine.env["CLAUDE_PROJECT_DIR"] = session.project
 
     loaded = {name.partition(".")[0] for name in machine.hook(session, event).out.split()}
 

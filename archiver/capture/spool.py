@@ -6,14 +6,13 @@ ticket's lock owns it: first the hook, then its worker, then whoever seals it.
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
 from archiver.format import cutting, keys
 from archiver.state import home
 from archiver.state.sessions import SessionState, Stamp
-from archiver.system import posix
+from archiver.system import posix, quick_json
 from archiver.system.span import Shrunk, Span
 
 TYPE_CHECKING = False
@@ -77,7 +76,7 @@ def _write(
         header["parts"].append(part)
 
     def blocks() -> Iterator[bytes]:
-        yield json.dumps(header).encode() + b"\n"
+        yield quick_json.dumps(header).encode() + b"\n"
         for remainder in remainders:
             yield from remainder.blocks()
 
@@ -97,7 +96,7 @@ def _stored_segments(state: SessionState) -> dict[str, Any]:
     try:
         manifest = posix.read_file(state.store_path(keys.manifest_key(state.newest)), 64 << 20)
         root = state.store_path("")
-        for file in json.loads(manifest)["files"]:
+        for file in quick_json.loads(manifest)["files"]:
             stored[file["path"]] = segments = []
             for segment in file["segments"] if file["path"].endswith(".jsonl") else ():
                 if not is_on_disk(root + segment["key"], segment["stored"]):

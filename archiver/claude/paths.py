@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import sys
 
-from archiver.system import posix
+from archiver.system import posix, quick_json
 from archiver.system.span import MAX_LINE_SIZE, Span, lines
 
 TYPE_CHECKING = False
@@ -38,6 +36,8 @@ def is_plain_name(name: str) -> bool:
 
 
 def is_resumable(session_id: str) -> bool:
+    import re
+
     return bool(re.fullmatch("(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", session_id))
 
 
@@ -67,6 +67,7 @@ def project_folder(project: str) -> str:
 
 def slug_of(path: str) -> str:
     """Return the client's name for a project. Only on macOS does it compose accents first."""
+    import re
     import struct
 
     if sys.platform == "darwin":
@@ -145,6 +146,14 @@ def first_value(transcript: str, field: str) -> str | None:
 
 
 def _text_field(line: bytes, field: str) -> str | None:
+    try:
+        value = quick_json.loads(line)[field] if len(line) < 1 << 20 else None
+    except (ValueError, RecursionError, LookupError, TypeError):
+        value = None
+    if isinstance(value, str) and len(value) <= 4096:
+        return value
+    import json
+
     # Latin-1 keeps a huge line at a byte a character, and decodes a damaged one.
     text = line.decode("utf-8-sig" if len(line) < 1 << 20 else "latin-1", "replace")
     try:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
 from archiver.claude import paths
 from archiver.errors import ArchiverError
-from archiver.system import posix
+from archiver.system import posix, quick_json
 from archiver.system.text import well_formed
 
 TYPE_CHECKING = False
@@ -83,7 +82,7 @@ def _figure(value: object) -> float | None:
 
 def parse(data: bytes) -> Payload:
     try:
-        fields = json.loads(data)
+        fields = quick_json.loads(data)
     except (ValueError, RecursionError) as error:
         cause = error if data.strip() else "it is empty"
         raise ArchiverError(f"the payload on stdin is not JSON: {cause}") from None
@@ -119,4 +118,4 @@ def session_start_reply(for_user: str | None, for_model: str | None) -> str:
             "hookEventName": SESSION_START,
             "additionalContext": for_model,
         }
-    return json.dumps(reply) if reply else ""
+    return quick_json.dumps(reply) if reply else ""

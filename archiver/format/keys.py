@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 
 from blake3 import blake3
@@ -45,6 +44,8 @@ def is_name(text: str) -> bool:
 
 
 def slug(text: str) -> str:
+    import re
+
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:48]
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
-from archiver.system import posix
+from archiver.system import posix, quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ def lock(name: str, *, shared: bool = False, wait: bool = True) -> posix.Lock:
 def load(*parts: str) -> dict[str, Any]:
     """Return a record. One that is absent or garbled is empty."""
     try:
-        record = json.loads(posix.read_file(path(*parts), 64 << 20))
+        record = quick_json.loads(posix.read_file(path(*parts), 64 << 20))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}
@@ -48,7 +47,7 @@ def is_from_first_release() -> bool:
 
 def save(record: dict[str, Any], *parts: str, durable: bool = True) -> None:
     posix.make_folder(path(*parts[:-1]))
-    posix.write_file(path(*parts), [json.dumps(record).encode()], durable=durable)
+    posix.write_file(path(*parts), [quick_json.dumps(record).encode()], durable=durable)
 
 
 def log(message: str) -> None:

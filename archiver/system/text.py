@@ -1,7 +1,5 @@
 """Making other people's text safe to store, print or log."""
 
-import re
-
 _ESCAPE_SEQUENCE = r"\x1b\[[0-9;?]*[ -/]*[@-~]|\r(?=\n)"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
@@ -13,6 +11,8 @@ def well_formed(text: str) -> str:
 
 def printable(text: str) -> str:
     """Drop colour codes, and defuse whatever else could drive a terminal."""
+    import re
+
     return re.sub(_CONTROL, "\ufffd", re.sub(_ESCAPE_SEQUENCE, "", text))
 
 
@@ -23,6 +23,10 @@ def one_line(text: str, width: int = 1000) -> str:
 
 def without_credentials(text: str) -> str:
     """Hide the password and the query of each URL in a text."""
+    if "@" not in text and "?" not in text:
+        return text
+    import re
+
     text = re.sub(r"(://[^\s/:@]*:)\S*@", r"\1***@", text)
     return re.sub(r"(://[^\s?]*\?)[^\s'\"]+", r"\1***", text)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import binascii
-import json
 import os
 
 from archiver.format import keys
@@ -32,6 +31,8 @@ def _spellings(value: bytes) -> set[bytes]:
     """Return a value as it is, inside JSON, inside JSON inside JSON, in a URL and in base64."""
     found = {value}
     if value.translate(None, _SAFE_IN_URLS):
+        import json
+
         found.add(b"".join(b"%c" % b if b in _SAFE_IN_URLS else b"%%%02X" % b for b in value))
         for is_ascii in (True, False):
             text = value.decode("utf-8", "replace")
