@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import buckets, commands, reading, writing
+from benchmarks import buckets, commands, reading, turns, writing
 from benchmarks.bench import Bench
 from benchmarks.inputs import Corpus
 
@@ -16,6 +16,10 @@ PARTS = {
         writing.large,
         writing.many,
         writing.memory,
+        turns.turns,
+        turns.awaited,
+        turns.stop,
+        turns.sidecars,
         buckets.arrival,
         buckets.push,
         buckets.masking,

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from tests.support import servers
 from tests.support.machine import Machine
@@ -93,12 +94,19 @@ def medians(rounds, contest):
     return [median(times) for times in zip(*(contest() for _ in range(rounds)), strict=True)]
 
 
-def peak_megabytes(machine, *arguments, stdin=b""):
-    """Return the most memory that a command, or any process that it leaves behind, ever has."""
-    report = machine.home / "peak"
+class Usage(NamedTuple):
+    peak_megabytes: float
+    cpu_seconds: float
+    seconds: float
+
+
+def usage(machine, *arguments, stdin=b""):
+    """Return what a command uses, with every process that it leaves behind."""
+    report = machine.home / "usage"
     watcher = [sys.executable, Path(__file__).with_name("peak.py"), report]
     seconds = timed(machine, *watcher, *machine.program, *arguments, stdin=stdin)
-    return int(report.read_text()) * 1024 / 10**6, seconds
+    kibibytes, cpu_seconds = map(float, report.read_text().split())
+    return Usage(kibibytes * 1024 / 10**6, cpu_seconds, seconds)
 
 
 def duration(seconds):

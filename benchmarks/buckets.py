@@ -1,6 +1,5 @@
 """Writing to MinIO, and reading from a crowded bucket."""
 
-import re
 import time
 from functools import partial
 
@@ -54,9 +53,8 @@ def push(bench):
     relay = Relay(bench.s3.endpoint)
     bench.callback(relay.become, "down")
     push_to_new_bucket(AWS_ENDPOINT_URL=relay.endpoint)
-    requests = sum(bool(re.match(rb"(PUT|GET|HEAD|POST) /\S* HTTP/", sent)) for sent in relay.sent)
     yield "1,000 sessions", "archiver", "restic backup", "requests"
-    yield "`push --all`", duration(own), against(own, peer), f"{requests:,}"
+    yield "`push --all`", duration(own), against(own, peer), f"{relay.requests:,}"
 
 
 def masking(bench):

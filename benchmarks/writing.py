@@ -12,8 +12,8 @@ from benchmarks.bench import (
     medians,
     needed,
     payload,
-    peak_megabytes,
     timed,
+    usage,
 )
 from benchmarks.inputs import MB
 from tests.support.machine import files_in
@@ -120,7 +120,7 @@ def memory(bench):
     yield "a 4 GB session with a 40 MB line", "peak", "time"
 
     def measure(label, who, *arguments, **options):
-        megabytes, seconds = peak_megabytes(who, *arguments, **options)
+        megabytes, _, seconds = usage(who, *arguments, **options)
         return label, f"{megabytes:.0f} MB", duration(seconds)
 
     yield measure("`hook`, its worker and upload", machine, "hook", stdin=payload(session, "auto"))

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from tests.support import release
+from tests.support.inside import finish_turn
 from tests.support.machine import backdate, everything_in, sessions_in
 
 
@@ -73,4 +74,18 @@ def test_it_reads_a_bucket_that_this_release_writes(
         assert bob.get("latest", "--from", bucket) == session.data
         assert len(bob.json("list", "--from", bucket)) == 2
         assert bob.json("search", "cart", "--from", bucket)
+        bob("verify", "--from", bucket)
+
+
+def test_it_reads_a_bucket_that_has_checkpoints(
+    machine, session, bucket, new_machine, first_release, monkeypatch
+):
+    monkeypatch.setenv("ARCHIVER_WAIT", "1")
+    for number in range(20):
+        finish_turn(session.says(f"Turn {number}."))
+
+    with first_release(bob := new_machine("bob")):
+        assert bob.get(session.id, "--from", bucket) == session.data
+        assert bob.get(session.id, "--full", "--from", bucket) == session.data
+        assert len(bob.json("search", "Turn 19", "--from", bucket)) == 1
         bob("verify", "--from", bucket)

@@ -38,6 +38,28 @@ def test_a_session_that_never_compacts_is_archived_with_its_sidecars(machine, cl
     assert client.transcript(session).read_bytes().startswith(saved)
 
 
+def test_a_killed_client_has_each_finished_turn_archived_with_no_later_hook(machine, client):
+    turns = [(f"Question {number}.", f"Answer {number}.") for number in range(3)]
+    session = client.is_killed_after(*turns)
+    machine.settle()
+
+    [manifest] = manifests_in(machine.store)  # as the workers left it, before any command
+    assert manifest["event"] == "Stop"
+    saved = machine.get(session).decode()
+    assert all(question in saved and answer in saved for question, answer in turns)
+
+
+def test_a_session_resumes_in_a_folder_whose_accent_is_a_character_of_its_own(machine, client):
+    session = client.prompt("The first thing I said.")
+    folder = machine.home / "cafe\u0301"
+    restored = shlex.split(machine("restore", session, "--cwd", folder).out)[-1]
+    restored_to = client.transcript(restored).parent
+
+    assert client.transcript(client.prompt("A new session.", cwd=folder)).parent == restored_to
+    client.prompt("Go on.", resume=restored, cwd=folder)
+    assert "The first thing I said." in client.requests[-1]
+
+
 def test_a_manual_compaction_is_archived_with_its_figures(machine, client):
     session = client.prompt("Hello.", say("Hi.", tokens=50_000))
     before = client.transcript(session).read_bytes()

@@ -153,12 +153,12 @@ def test_stats_counts_compactions_and_a_streamed_reply_once(machine, page):
     machine("save", blog.says("Hi.").compacts("auto", 100_000).path)
 
     report = machine.json("stats")
-    stored = sum(path.stat().st_size for path in machine.store.rglob("*.zst"))
+    stored = sum(path.stat().st_size for path in machine.store.rglob("*-*.*"))
     assert report["total"] == {
         "sessions": 2, "compactions": 3, "auto": 2, "manual": 1,
         "median_tokens": 100_000, "median_percent": 52.5,
         "input_tokens": 4980, "output_tokens": 20,
-        "snapshots": 3, "bytes_saved": 2 * len(shop.data) + len(blog.data), "bytes_stored": stored,
+        "snapshots": 3, "bytes_saved": len(shop.data + blog.data), "bytes_stored": stored,
     }  # fmt: skip
     assert [list(report[f"by_{name}"]) for name in ("trigger", "user", "week")] == [
         ["auto", "manual"],

@@ -1,10 +1,11 @@
 """Crashes, full disks, lost replies, wrong clocks and expiry, in any order."""
 
+import sys
 from itertools import count
 
 import pytest
 
-from archiver.capture import seal
+from archiver.capture import seal, tidying
 from archiver.claude import trail
 from archiver.format import keys
 from archiver.state.decisions import Decisions
@@ -24,7 +25,16 @@ def test_random_histories_keep_every_promise(first_seed):
 @pytest.mark.parametrize("fault", ["crash", "full disk"])
 @pytest.mark.parametrize(
     "name",
-    ["compacts", "saves", "pushes", "prunes_here", "prunes_there", "deletes_here", "deletes_there"],
+    [
+        "compacts",
+        "finishes_turns",
+        "saves",
+        "pushes",
+        "prunes_here",
+        "prunes_there",
+        "deletes_here",
+        "deletes_there",
+    ],
 )
 def test_a_fault_at_each_write_and_each_call_loses_nothing(name, fault):
     for countdown in count():
@@ -87,6 +97,14 @@ def trust_receipts_when_blind(patch):
     patch.setattr(upload.SessionUpload, "_ensure", ensure)
 
 
+def tidy_under_a_hook(patch):
+    patch.setattr(tidying.spool, "waiting", _unless_called_by("tidy", tidying.spool.waiting))
+
+
+def _unless_called_by(name, real):
+    return lambda *given: [] if sys._getframe(1).f_code.co_name == name else real(*given)
+
+
 def call_everything_uploaded(patch):
     patch.setattr(confirming, "ONLY_COPY", confirming.Answer(confirming.Safety.NOTHING, "uploaded"))
 
@@ -102,6 +120,7 @@ def call_everything_uploaded(patch):
         (take_a_fresh_file_for_a_new_session, "a private row"),
         (forget_deletions, "a deleted session is back"),
         (trust_receipts_when_blind, "hollow"),
+        (tidy_under_a_hook, "hollow|is not in"),
         (call_everything_uploaded, "wrongly called uploaded"),
     ],
 )

@@ -5,14 +5,14 @@ import time
 from archiver.capture.survey import Survey
 from archiver.claude import activity, figures
 from archiver.claude.payload import PRE_COMPACT
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.manifest import File, Manifest
 from archiver.state import home, notes
 from archiver.system import posix
 from archiver.system.text import well_formed
 
 
-def manifest_of(survey: Survey, files: list[File]) -> Manifest:
+def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -> Manifest:
     header, previous, newest = survey.header, survey.previous, survey.newest
     is_subagent = header.agent_id is not None
     context = figures.Context(None, None)
@@ -24,8 +24,12 @@ def manifest_of(survey: Survey, files: list[File]) -> Manifest:
         token_source = "payload"
     project = survey.decisions.restored_to or (newest and newest.project) or header.project
     project = project and well_formed(project)
+    snapshot_id = survey.snapshot_id
+    if previous and replaces_previous:
+        snapshot_id = snapshot_id.removesuffix(header.capture_id) + checkpoints.run_of(previous.id)
     return Manifest(
-        id=survey.snapshot_id,
+        id=snapshot_id,
+        capture_id=header.capture_id,
         created=keys.timestamp_at(header.time),
         user=survey.state.user,
         session_id=well_formed(header.session_id),

@@ -10,7 +10,7 @@ import msgspec
 
 from archiver.capture import spool
 from archiver.errors import Damaged
-from archiver.format import compression, cutting, keys
+from archiver.format import checkpoints, compression, cutting, keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.state import home
@@ -87,12 +87,16 @@ class Baseline:
         """Tell whether a file, once extended, is exactly as it was."""
         path, base, rest = content
         file = self.whole_file(path)
-        if not file or file.digests[: len(base)] != [segment.digest for segment in base]:
+        size = sum(segment.size for segment in base) + rest.size
+        return file is not None and file.size == size and self.is_held_by(content)
+
+    def is_held_by(self, content: Content) -> bool:
+        """Tell whether a file, once extended, starts with all that it had before."""
+        path, base, rest = content
+        before = self.files[path].segments if path in self.files else []
+        if [s.digest for s in before[: len(base)]] != [s.digest for s in base[: len(before)]]:
             return False
-        unsettled = file.segments[len(base) :]
-        if rest.size != sum(segment.size for segment in unsettled):
-            return False
-        for segment in unsettled:
+        for segment in before[len(base) :]:
             if keys.digest(rest.first(segment.size).blocks()) != segment.digest:
                 return False
             rest = rest.after(segment.size)
@@ -106,33 +110,70 @@ class FileWriter:
     """Cuts, compresses and stores the part of each file that the store lacks."""
 
     def __init__(
-        self, stored: StoredSession, baseline: Baseline, thorough: bool, advance: progress.Advance
+        self,
+        stored: StoredSession,
+        baseline: Baseline,
+        settled: set[str],
+        advance: progress.Advance,
+        *,
+        thorough: bool,
+        is_checkpoint: bool,
     ) -> None:
+        """`settled` has the keys of the segments that stay whatever this snapshot does."""
         self._stored, self._baseline, self._advance = stored, baseline, advance
+        self._settled, self._is_checkpoint = settled, is_checkpoint
         self._budget = THOROUGH_BUDGET if thorough else 0
+        self.holds_baseline = True
+        """False once a file has been written that lacks some of its earlier bytes."""
 
-    def write(self, content: Content) -> File:
+    def write(self, content: Content, *, is_transcript: bool = False) -> File:
+        self.holds_baseline &= self._baseline.is_held_by(content)
         path, base, rest = content
         self._advance(sum(segment.size for segment in base))
-        level = compression.FAST
-        if rest.size <= self._budget:
-            level, self._budget = compression.THOROUGH, self._budget - rest.size
+        is_passing = self._is_checkpoint and is_transcript  # its segments will soon be merged
+        if path.endswith(".jsonl"):
+            base, rest = self._merged(base, rest, is_passing)
+        level = self._level(rest.size, is_passing)
         new = in_order(
-            lambda piece: self._store(*piece, level),
+            lambda piece: self._store(piece[0].read(), piece[1], level),
             cutting.cut(rest, of_rows=path.endswith(".jsonl")),
             CPU_WORKERS,
             lambda piece: piece[0].size,
         )
         return File.of(path, [*base, *new])
 
-    def _store(self, span: Span, whole_rows: bool, level: int) -> Segment:
-        content = span.read()
-        key = keys.segment_key(keys.digest([content]), whole_rows)
+    def _merged(
+        self, base: list[Segment], rest: Span, is_passing: bool
+    ) -> tuple[list[Segment], Span]:
+        """Make one segment of the small ones at a file's end, and of the new rows if they fit."""
+        settled = len(list(takewhile(lambda segment: segment.key in self._settled, base)))
+        sizes = [(segment.key, segment.size) for segment in base]
+        start = checkpoints.merge_from(sizes, settled, rest.size, is_checkpoint=self._is_checkpoint)
+        added = rest.first(0)
+        if start < len(base) and rest.size <= cutting.USUAL_SEGMENT_SIZE:
+            added = cutting.whole_lines(rest)
+        if len(base) - start + bool(added.size) < 2:
+            return base, rest
+        try:
+            content = b"".join([*map(self._stored.read, base[start:]), added.read()])
+        except Damaged:  # `verify --repair` can mend it only where it is
+            return base, rest
+        merged = self._store(content, True, self._level(len(content), is_passing))
+        return [*base[:start], merged], rest.after(added.size)
+
+    def _level(self, size: int, is_passing: bool) -> int:
+        if is_passing or size > self._budget:
+            return compression.FAST
+        self._budget -= size
+        return compression.THOROUGH
+
+    def _store(self, content: bytes, whole_rows: bool, level: int) -> Segment:
+        key, size = keys.segment_key(keys.digest([content]), whole_rows), len(content)
         # An older snapshot may name today's key too, with its size, so a sound object must stay.
-        segment = self._baseline.with_content(key) or self._baseline.sound(Segment(key, span.size))
+        segment = self._baseline.with_content(key) or self._baseline.sound(Segment(key, size))
         if not segment:
             frame = compression.compress(content, level)
             self._stored.put_segment(key, frame, {})
-            segment = Segment(key, span.size, len(frame))
-        self._advance(span.size)
+            segment = Segment(key, size, len(frame))
+        self._advance(size)
         return segment

@@ -108,8 +108,8 @@ class HookCall:
             self._start_session()
         elif event in (STOP, SUBAGENT_STOP):
             self._note_window()
-            if environment.must_wait() and event == STOP:
-                self._save()
+            if event == STOP:
+                self._ask_for_checkpoint()
             else:
                 self._retry_what_is_owed()
         elif event in (PRE_COMPACT, SESSION_END):
@@ -153,13 +153,43 @@ class HookCall:
 
         return recall.note_for(self.session, transcript, self.policy)
 
-    def _save(self) -> None:
-        given, transcript = self.payload, self.payload.transcript()
-        if transcript and not given.names_its_session:
+    def _ask_for_checkpoint(self) -> None:
+        """Read nothing of the transcript, so that a turn's end costs the same at any size."""
+        given, asked = self.payload, time.time_ns()
+        if not given.names_its_session and not self._name_after(given.transcript()):
+            return
+        project = paths.hook_project() or given.cwd
+        own_url = self.policy.environment_url(project)
+        header = self._header(given.given_path, project, own_url)
+        self.ticket = spool.submit_turn(self.session, header)
+        spool.start_worker(f"--turn={self.ticket}", *([f"--own={own_url.id}"] if own_url else []))
+        if environment.must_wait():
+            self._wait(header, asked)
+
+    def _name_after(self, transcript: str | None) -> bool:
+        if transcript:
             from archiver.capture import naming
 
-            given.session_id = naming.session_id_for(given.session_id, transcript)
-            self.session = keys.name_of(given.session_id)
+            self.payload.session_id = naming.session_id_for(self.payload.session_id, transcript)
+            self.session = keys.name_of(self.payload.session_id)
+        return bool(transcript)
+
+    def _wait(self, header: dict[str, Any], asked_ns: int) -> None:
+        from archiver.capture import waiting
+
+        waiting.until_uploaded(
+            self.session,
+            header["destinations"],
+            self.policy,
+            header["event"],
+            self.started,
+            asked_ns,
+        )
+
+    def _save(self) -> None:
+        given, transcript = self.payload, self.payload.transcript()
+        if not given.names_its_session:
+            self._name_after(transcript)
         if not transcript or self._is_excluded(transcript) or self._stays_deleted():
             self._retry_what_is_owed()
             return
@@ -183,11 +213,7 @@ class HookCall:
         for descriptor in (lock, *files.values()):
             os.close(descriptor)
         if environment.must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
-            from archiver.capture import waiting
-
-            waiting.until_uploaded(
-                self.ticket, header["destinations"], self.policy, given.event, self.started, asked
-            )
+            self._wait(header, asked)
         if self.rule.get("block_on_failure"):
             self._note(blocked=False)
 
@@ -244,6 +270,7 @@ class HookCall:
             "figures": given.figures,
             "destinations": [*policy.destinations, *([own_url.id] if own_url else [])],
             "extra_url": own_url and own_url.storable_url,
+            "is_awaited": environment.must_wait(),
             "secrets": fingerprints.of_environment(),
             "pinned_user": environment.user(),
         }

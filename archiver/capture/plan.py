@@ -36,6 +36,8 @@ class Facts(NamedTuple):
     """The store has this capture, or its content, in a snapshot whose sealing may be unfinished."""
     is_sealed: bool = False
     is_same_as_previous: bool = False
+    ends_a_run: bool = False
+    """The previous snapshot is a checkpoint, and this one is not."""
     is_empty: bool = False
     is_excluded: bool = False
     was_deleted: bool = False
@@ -62,7 +64,8 @@ def decide(facts: Facts) -> Step:
     if facts.is_empty:
         return Step.SKIP_EMPTY
     # A pruning that was killed leaves snapshots that are about to go.
-    if facts.is_same_as_previous and not (facts.is_dated_copy or facts.was_pruned):
+    is_worth_a_repeat = facts.is_dated_copy or facts.was_pruned or facts.ends_a_run
+    if facts.is_same_as_previous and not is_worth_a_repeat:
         return Step.UNCHANGED
     return Step.WRITE
 

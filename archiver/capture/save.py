@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from archiver.capture import exclusion, files, naming, seal, sidecars
+from archiver.capture import exclusion, files, naming, seal, sidecars, tidying
 from archiver.capture.plan import Step
 from archiver.capture.tickets import SAVE, Capture, Header, Part
 from archiver.claude import paths
@@ -89,6 +89,9 @@ class Saver:
             yield from self._source_at(place)
             return
         for folder, subfolders, names in os.walk(place, onerror=self._note_failure):
+            if os.path.isfile(folder + ".jsonl") and paths.owns_its_folder(folder + ".jsonl"):
+                subfolders.clear()
+                continue
             yield from self._in_folder(folder, sorted(names))
             subfolders.sort()  # so that the same file gets a contested name each time
             if os.path.isfile(folder + ".jsonl"):
@@ -138,10 +141,13 @@ class Saver:
     def _plain_skip(self, source: Source) -> Step | None:
         """Return why a file need not be sealed, where that shows without reading it all."""
         state = SessionState(keys.name_of(source.session_id))
-        is_untouched = source.path == state.transcript_path and self._has_stamps(source, state)
+        is_untouched = source.path == state.transcript_path and sidecars.are_as_saved(
+            source.path, source.session_id, state, self._loose_of(source)
+        )
         if is_untouched and state.is_pruned and source.path not in self._named:
             return Step.SKIP_PRUNED
-        if is_untouched and not state.is_pruned and state.is_in_store():
+        is_at_rest = not (state.is_pruned or state.is_checkpoint or state.has_leftovers)
+        if is_untouched and is_at_rest and state.is_in_store():
             return Step.UNCHANGED
         if Decisions(state.session).is_deleted:
             return Step.SKIP_DELETED
@@ -149,16 +155,11 @@ class Saver:
             return Step.SKIP_EXCLUDED
         return None
 
-    def _has_stamps(self, source: Source, state: SessionState) -> bool:
-        stem, errors = paths.file_stem(source.session_id, state.session), list[OSError]()
+    def _loose_of(self, source: Source) -> list[str]:
         try:
-            loose = self._loose(os.path.dirname(source.path)).get(source.session_id, [])
-            found = sidecars.sources(source.path, stem, loose, errors.append)
-            found[stem + ".jsonl"] = source.path
-            stamps = {path: Stamp.of(os.stat(found[path])) for path in found}
+            return self._loose(os.path.dirname(source.path)).get(source.session_id, [])
         except OSError:
-            return False
-        return not errors and state.has_stamps(stamps)
+            return []  # sealing meets this again, and reports it
 
     def _save_session(
         self, group: list[Source], thorough: bool, advance: progress.Advance
@@ -168,7 +169,7 @@ class Saver:
             try:
                 began = time.monotonic_ns()
                 with files.opened(source.path) as (span, stamp):
-                    step, left_out = seal.seal(
+                    step, left_out, is_untidy = seal.seal(
                         Capture(self._header(source, stamp, began), [span]),
                         self._policy,
                         thorough=thorough,
@@ -178,6 +179,8 @@ class Saver:
             except (ArchiverError, OSError, ValueError) as error:
                 self.outcome.failures.append(f"{source.path} was not saved: {describe(error)}")
                 continue
+            if is_untidy:
+                tidying.tidy(keys.name_of(source.session_id))
             steps.append(Step.WRITE if step is Step.FINISH else step)
             if left_out:
                 self.outcome.failures.append(left_out)

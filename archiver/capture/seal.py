@@ -7,14 +7,14 @@ snapshot, and sealing the same capture again finds it and finishes the rest.
 import os
 from typing import NamedTuple
 
-from archiver.capture import describing, exclusion, plan, secrets, spool
+from archiver.capture import describing, exclusion, plan, secrets, spool, tidying, turns
 from archiver.capture.files import FileWriter
 from archiver.capture.plan import Step
 from archiver.capture.survey import LooseSubagents, Survey
 from archiver.capture.tickets import Capture, Header, read_ticket
 from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.manifest import Manifest
 from archiver.settings import environment
 from archiver.settings.policy import Policy
@@ -33,6 +33,8 @@ class Sealed(NamedTuple):
     step: Step
     left_out: str | None
     """The sidecars that could not be saved, and why."""
+    is_untidy: bool
+    """True if the store has checkpoints of the session that a later snapshot holds."""
 
 
 def seal_waiting() -> str | None:
@@ -59,18 +61,44 @@ def _seal_ticket(ticket: str) -> None:
             try:
                 capture = read_ticket(file.fileno())
             except (ValueError, LookupError) as error:
-                aside = os.path.join(spool.folder(), "unreadable-" + os.path.basename(ticket))
-                os.replace(ticket, aside)
-                problems.report(
-                    problems.HOOK, f"a ticket is damaged ({error}); it is kept as {aside}"
-                )
+                _set_aside(ticket, error)
                 return
-            if left_out := seal(capture, Policy(), thorough=True).left_out:
-                problems.report(problems.HOOK, left_out)
+            is_untidy = _seal_capture(ticket, capture)
             posix.remove(ticket)
+        if is_untidy:
+            tidying.tidy(spool.session_of(ticket))
     except FileNotFoundError as error:
         if error.filename != ticket:  # otherwise another process has sealed it
             raise
+
+
+def _set_aside(ticket: str, error: Exception) -> None:
+    if spool.is_turn(ticket):  # it was not synced, and had nothing of its own
+        posix.remove(ticket)
+        return
+    aside = os.path.join(spool.folder(), "unreadable-" + os.path.basename(ticket))
+    os.replace(ticket, aside)
+    problems.report(problems.HOOK, f"a ticket is damaged ({error}); it is kept as {aside}")
+
+
+def _seal_capture(ticket: str, capture: Capture) -> bool:
+    """Seal a ticket's capture, and tell whether its session now needs tidying."""
+    policy = Policy()
+    if capture.header.parts:
+        sealed = seal(capture, policy, thorough=True)
+    else:
+        try:
+            with turns.captured(ticket, capture.header, policy) as turn:
+                if not turn:
+                    return False
+                sealed = seal(turn, policy, thorough=True)
+        except (ArchiverError, OSError) as error:
+            # Keeping the ticket would hold up the session's others, and the next turn tries again.
+            problems.report(problems.HOOK, f"a turn was not saved: {describe(error)}")
+            return False
+    if sealed.left_out:
+        problems.report(problems.HOOK, sealed.left_out)
+    return sealed.is_untidy
 
 
 def seal(
@@ -94,18 +122,30 @@ def seal(
             its_projects = survey.all_folders.projects
             exclusion.mark(survey.state.session, survey.excluded_folder, its_projects, policy)
     is_kept = step in (Step.WRITE, Step.FINISH, Step.UNCHANGED)
-    return Sealed(step, _name_left_out(survey.sidecars.left_out) if is_kept else None)
+    left_out = _name_left_out(survey.sidecars.left_out) if is_kept else None
+    return Sealed(step, left_out, survey.state.has_leftovers)
 
 
 def _write(survey: Survey, thorough: bool, advance: progress.Advance) -> Manifest:
     stored, newest = survey.stored, survey.newest
     if newest and newest.id > survey.state.newest:  # a `save` may have been killed after it
         stored.archive.put_log_entry(newest.snapshot)
-    writer = FileWriter(stored, survey.baseline, thorough, advance)
-    transcript, *captured = map(writer.write, survey.contents)
-    others = survey.sidecars.write(writer) | {file.path: file for file in captured}
+    writer = FileWriter(
+        stored,
+        survey.baseline,
+        survey.settled_segments(),
+        advance,
+        thorough=thorough,
+        is_checkpoint=survey.header.event == checkpoints.EVENT,
+    )
+    transcript = writer.write(survey.contents[0], is_transcript=True)
+    others = {content.path: writer.write(content) for content in survey.contents[1:]}
+    others = survey.sidecars.write(writer) | others
+    has_every_file = survey.baseline.files.keys() <= {transcript.path, *others}
     manifest = describing.manifest_of(
-        survey, [transcript, *map(others.__getitem__, sorted(others))]
+        survey,
+        [transcript, *(others[path] for path in sorted(others))],
+        replaces_previous=survey.follows_a_checkpoint and writer.holds_baseline and has_every_file,
     )
     secrets.keep_those_in(survey, manifest)
     stored.put_manifest(manifest)
@@ -114,9 +154,17 @@ def _write(survey: Survey, thorough: bool, advance: progress.Advance) -> Manifes
 
 def _finish(survey: Survey, manifest: Manifest) -> None:
     header = survey.header
+    may_wait = manifest.event == checkpoints.EVENT and not header.is_awaited
     for destination_id in header.destinations:
         queue = _queue_of(destination_id, header)
-        queueing.queue_new(survey.stored, manifest, queue, header.pinned_user, survey.policy)
+        queueing.queue_new(
+            survey.stored,
+            manifest,
+            queue,
+            survey.policy,
+            user=header.pinned_user,
+            may_wait=may_wait,
+        )
     survey.stored.archive.put_log_entry(manifest.snapshot)
     if not header.is_copy:
         survey.decisions.mark_saved()
@@ -134,10 +182,12 @@ def _queue_of(destination_id: str, header: Header) -> Queue:
 def _remember(survey: Survey, manifest: Manifest) -> None:
     header, state = survey.header, survey.state
     if manifest.id >= state.newest:
-        state.newest = manifest.id
+        state.newest, state.is_checkpoint = manifest.id, manifest.event == checkpoints.EVENT
         if not header.is_copy:
             state.transcript_path, state.is_pruned = header.transcript_path, False
             state.stamps, state.read_at = survey.stamps | survey.sidecars.stamps, header.ended
+    ids = {*survey.ids, manifest.id}
+    state.has_leftovers = len(checkpoints.unheld(ids)) < len(ids)
     state.save()
 
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from archiver.capture import files
 from archiver.capture.files import Baseline, Content, FileWriter
-from archiver.claude import paths
+from archiver.claude import paths, plans
 from archiver.errors import ArchiverError, describe
 from archiver.format import cutting, manifest
 from archiver.format.manifest import File
-from archiver.state.sessions import Stamp
+from archiver.state.sessions import SessionState, Stamp
 
 _MANIFEST_BYTES_PER_SEGMENT = 160  # with room for an encrypted copy's longer keys
 
@@ -23,6 +23,19 @@ def sources(
     own = paths.sidecars(transcript, on_error)
     found = {paths.sidecar_path(stem, name): f"{root}/{name}" for name in own}
     return found | {name: f"{folder}/{name}" for name in loose if paths.is_plain_name(name)}
+
+
+def are_as_saved(transcript: str, session_id: str, state: SessionState, loose: list[str]) -> bool:
+    """Tell, without reading any, whether a session's files are as they were when last saved."""
+    stem, errors = paths.file_stem(session_id, state.session), list[OSError]()
+    try:
+        found = sources(transcript, stem, loose, errors.append)
+        found |= plans.files_of(transcript, set(), state.stamps)
+        found[stem + ".jsonl"] = transcript
+        stamps = {path: Stamp.of(os.stat(found[path])) for path in found}
+    except OSError:
+        return False
+    return transcript == state.transcript_path and not errors and state.has_stamps(stamps)
 
 
 class Sidecars:

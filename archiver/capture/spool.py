@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _READ_ATTEMPTS = 5
+_TURN = "-turn"
 
 
 def folder() -> str:
@@ -37,9 +38,22 @@ def session_of(ticket: str) -> str:
     return ticket.rpartition("~")[2]
 
 
-def removal_lock(*, removing: bool) -> posix.Lock:
-    """Keep a hook from building on segments while they are being removed. A hook never waits."""
-    return home.lock("removal", shared=not removing, wait=removing)
+def is_turn(ticket: str) -> bool:
+    return ticket.rpartition("~")[0].endswith(_TURN)
+
+
+def removal_lock(*, removing: bool, wait: bool = False) -> posix.Lock:
+    """Keep a hook from building on segments while they are being removed."""
+    return home.lock("removal", shared=not removing, wait=wait)
+
+
+def submit_turn(session: str, header: dict[str, Any]) -> str:
+    """Write a ticket that asks for a checkpoint. The client's file outlasts a power cut anyway."""
+    posix.make_folder(folder())
+    line = quick_json.dumps(header | {"parts": [], "began": time.monotonic_ns()}) + "\n"
+    ticket = _new_path(header["nonce"] + _TURN, session)
+    posix.write_file(ticket, [line.encode()], durable=False)
+    return ticket
 
 
 def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple[str, int]:
@@ -80,17 +94,19 @@ def _write(
         for remainder in remainders:
             yield from remainder.blocks()
 
+    ticket = _new_path(header["nonce"], session)
+    return ticket, posix.publish(ticket, blocks())
+
+
+def _new_path(label: str, session: str) -> str:
     # Tickets keep their order even if the clock steps back.
     last = max((int(os.path.basename(ticket)[:20]) for ticket in waiting()), default=0)
-    ticket = os.path.join(
-        folder(), f"{max(time.time_ns(), last + 1):020}-{header['nonce']}~{session}"
-    )
-    return ticket, posix.publish(ticket, blocks())
+    return os.path.join(folder(), f"{max(time.time_ns(), last + 1):020}-{label}~{session}")
 
 
 def _stored_segments(state: SessionState) -> dict[str, Any]:
     """Return, by file, the newest snapshot's segments up to the first that is not on disk."""
-    if state.is_pruned:
+    if state.is_pruned or not state.newest:
         return {}
     stored: dict[str, Any] = {}
     try:

@@ -9,10 +9,10 @@ from archiver.capture import plan, sidecars
 from archiver.capture.files import Baseline, Content
 from archiver.capture.sidecars import Sidecars
 from archiver.capture.tickets import SAVE, Capture
-from archiver.claude import conversation, trail
+from archiver.claude import conversation, plans, trail
 from archiver.claude.payload import PRE_COMPACT
 from archiver.errors import Damaged
-from archiver.format import keys, log
+from archiver.format import checkpoints, keys, log
 from archiver.format.manifest import Folders, Manifest
 from archiver.settings.policy import Policy
 from archiver.state import home, store
@@ -23,6 +23,8 @@ from archiver.transfer import whereabouts
 from archiver.transfer.whereabouts import Whereabouts
 
 LooseSubagents = Callable[[str], dict[str, list[str]]]
+
+_SLUG_SCAN = 1 << 18  # every row names the plan, once there is one
 
 
 class Survey:
@@ -35,15 +37,15 @@ class Survey:
         state.user = state.user or well_formed(header.user)
         self.decisions = Decisions(state.session)
         self.stored = store.session_of(state)
-        self._ids = list(self.stored.manifests())
+        self.ids = list(self.stored.manifests())
 
-        self.newest = self._last_sound(self._ids)
-        last_id = max([*filter(keys.has_real_date, [state.newest]), *self._ids], default="")
+        self.newest = self._last_sound(self.ids)
+        last_id = max([*filter(keys.has_real_date, [state.newest]), *self.ids], default="")
         last_size = self.newest.transcript.size if self.newest else 0
         self.snapshot_id = plan.snapshot_id(header, state, last_id, last_size)
         self.previous = self.newest
         if self.newest and self.newest.id > self.snapshot_id:
-            self.previous = self._last_sound([i for i in self._ids if i < self.snapshot_id])
+            self.previous = self._last_sound([i for i in self.ids if i < self.snapshot_id])
 
         self.baseline = Baseline(self.stored, self.previous or self.newest)
         self.contents = [
@@ -67,6 +69,7 @@ class Survey:
             is_half_sealed=self.half_sealed is not None,
             is_sealed=self._own is not None,
             is_same_as_previous=self._is_same_as_previous,
+            ends_a_run=self.follows_a_checkpoint and header.event != checkpoints.EVENT,
             is_empty=header.event != SAVE and not self.previous and not header.parts[0].stamp.size,
             is_excluded=self.excluded_folder is not None,
             was_deleted=self.decisions.is_deleted,
@@ -74,6 +77,20 @@ class Survey:
             is_as_when_pruned=state.is_pruned and is_as_when_pruned,
             is_as_when_restored=not header.is_copy and self._only_bookkeeping_since_restore(),
         )
+
+    @property
+    def follows_a_checkpoint(self) -> bool:
+        newest = self.newest
+        is_newest = newest is not None and newest is self.previous and not self.header.is_copy
+        return is_newest and newest is not None and newest.event == checkpoints.EVENT
+
+    def settled_segments(self) -> set[str]:
+        """Return the keys of the segments that the last snapshot which stays has."""
+        staying = self.previous or self.newest
+        if staying and self.follows_a_checkpoint:
+            run = checkpoints.run_of(staying.id)
+            staying = self._last_sound([i for i in self.ids if checkpoints.run_of(i) != run])
+        return {segment.key for segment in staying.segments} if staying else set()
 
     @cached_property
     def half_sealed(self) -> Manifest | None:
@@ -141,7 +158,13 @@ class Survey:
 
     @cached_property
     def _own(self) -> Manifest | None:
-        return self._last_sound([i for i in self._ids if i.endswith(self.header.capture_id)])
+        capture_id = self.header.capture_id
+        if own := self._last_sound([i for i in self.ids if i.endswith(capture_id)]):
+            return own
+        # A snapshot that replaces a checkpoint has that one's ending, and says whose it is.
+        since = keys.snapshot_id(self.header.time, "")
+        recent = (self._last_sound([i]) for i in self.ids if i >= since)
+        return next((each for each in recent if each and each.capture_id == capture_id), None)
 
     @cached_property
     def _is_same_as_previous(self) -> bool:
@@ -169,6 +192,14 @@ class Survey:
             beside = []
         stem = header.parts[0].path.removesuffix(".jsonl")
         found = sidecars.sources(header.transcript_path, stem, beside, surveyed.note_failure)
+        rest = self.contents[0].rest
+        slugs = plans.slugs_in(
+            end.read() for end in (rest.first(_SLUG_SCAN), rest.last(_SLUG_SCAN))
+        )
+        try:
+            found |= plans.files_of(header.transcript_path, slugs, self.baseline.files)
+        except OSError as error:
+            surveyed.note_failure(error)
         found = {path: source for path, source in found.items() if path not in captured}
         if self.previous:
             surveyed.carry_over(captured, found)

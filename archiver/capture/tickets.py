@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from archiver.state.sessions import Stamp
 from archiver.system import posix
 from archiver.system.span import Span, lines
 
+LATE_ROWS_SECONDS = 0.3
 SAVE = "save"
 """The event of a capture that no hook made."""
 
@@ -60,6 +62,8 @@ class Header(msgspec.Struct, kw_only=True):
     pinned_user: str | None = None
     is_copy: bool = False
     """True for a file that is not the client's own, and may be older than what is stored."""
+    is_awaited: bool = False
+    """True if the hook waits for the upload, so that a checkpoint must go at once."""
     is_dated: bool = False
     is_named: bool = False
 
@@ -82,8 +86,25 @@ def read_ticket(descriptor: int) -> Capture:
         remainders.append(rest.first(part.size))
         rest = rest.after(part.size)
     # Late rows follow the last part. A crash may have torn them.
-    remainders[-1].size += cutting.whole_lines(rest).size
+    if remainders:
+        remainders[-1].size += cutting.whole_lines(rest).size
     return Capture(header, remainders)
+
+
+def header_of(ticket: str) -> Header | None:
+    """Return None if a ticket has been sealed meanwhile, or is damaged."""
+    try:
+        with open(ticket, "rb") as file:
+            return read_ticket(file.fileno()).header
+    except (OSError, ValueError):
+        return None
+
+
+def wait_for_late_rows(hook_time_ns: int) -> None:
+    """The client writes its last rows on a timer, after it has started the hook."""
+    remaining = hook_time_ns / 10**9 + LATE_ROWS_SECONDS - time.time()
+    if remaining > 0:
+        time.sleep(min(remaining, LATE_ROWS_SECONDS))
 
 
 def add_late_rows(ticket: int, transcript: int) -> None:

@@ -1,6 +1,5 @@
 """A hook that was asked to wait for its upload. The worker uploads; the hook only watches."""
 
-import os
 import time
 
 from archiver.capture import spool
@@ -26,19 +25,19 @@ def usage(session: str, given: Payload, descriptor: int) -> float | None:
 
 
 def until_uploaded(
-    ticket: str, destinations: list[str], policy: Policy, event: str, started: float, asked_ns: int
+    session: str, destinations: list[str], policy: Policy, event: str, started: float, asked_ns: int
 ) -> None:
-    """Return once the ticket's session has reached its destinations, or raise why it has not."""
+    """Return once a session has reached its destinations, or raise why it has not."""
     if policy.error:
         raise ArchiverError(policy.error)
     allowed = registration.time_allowed(event) * _SHARE_OF_TIMEOUT
-    session, queues = spool.session_of(ticket), [Queue(name) for name in destinations]
+    queues = [Queue(name) for name in destinations]
     while True:
         waited = time.monotonic() - started
-        if os.path.exists(ticket):
+        if spool.waiting(session):
             topics = [problems.SPOOL] if queues else []
         else:
-            topics = [queue.topic for queue in queues if session in queue.owed()]
+            topics = [queue.topic for queue in queues if queue.owed_of(session)]
         if not topics:
             return
         failures = [p for p in map(problems.Problem, topics) if p.last_seen >= asked_ns]

@@ -2,9 +2,9 @@
 
 import argparse
 import os
-import time
+from typing import TYPE_CHECKING
 
-from archiver.capture import save, seal, spool, tickets
+from archiver.capture import save, seal, spool, tickets, turns
 from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import stray_output
@@ -13,14 +13,17 @@ from archiver.settings.policy import Policy
 from archiver.state import home, problems
 from archiver.system import posix
 from archiver.system.threads import Background
-from archiver.transfer import destinations, push
+from archiver.transfer import destinations, queueing
+from archiver.transfer.destinations import Destination
 
-LATE_ROWS_SECONDS = 0.3
+if TYPE_CHECKING:
+    from archiver.transfer.push import Push
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--late", type=int, nargs=2, help="descriptors: the ticket, the transcript")
+    parser.add_argument("--turn", help="the ticket of the turn that has just ended")
     parser.add_argument("--own", help="the id of the hook's own ARCHIVER_URL")
     parser.add_argument("--sweep", action="store_true")
     parser.add_argument("--except", dest="except_session")
@@ -29,7 +32,8 @@ def main() -> None:
     _leave_project()
     stray_output.divert()
     try:
-        work(arguments.late, arguments.own, arguments.sweep, arguments.except_session)
+        turn = tickets.header_of(arguments.turn) if arguments.turn else None
+        work(arguments.late, arguments.own, arguments.sweep, arguments.except_session, turn)
     except Exception as error:
         problems.report(problems.HOOK, f"the worker failed: {describe(error)}")
 
@@ -43,35 +47,59 @@ def _leave_project() -> None:
     os.chdir("/")
 
 
-def work(late: list[int] | None, own: str | None, sweep: bool, except_session: str | None) -> None:
+def work(
+    late: list[int] | None,
+    own: str | None,
+    sweep: bool,
+    except_session: str | None,
+    turn: tickets.Header | None,
+) -> None:
     policy = Policy()
-
-    def pushes() -> dict[str, push.Push]:
-        return {
-            destination.id: push.Push(destination, policy, trust_environment=destination.id == own)
-            for destination in destinations.to_push(policy)
-        }
-
+    pushes = _Pushes(policy, own)
     # Loading a cloud's library is most of an upload's time, so it overlaps the wait and the seal.
-    early = pushes() if spool.waiting() else {}
-    for each in early.values():
-        Background(each.warm_up)
+    if spool.waiting() and (not turn or turn.is_awaited):
+        pushes.warm_up()
     if late:
         _wait_for_late_rows(*late)
     seal.seal_waiting()
     if sweep and not policy.error:
         _sweep(policy, except_session)
-    owed = [each for each in (pushes() | early).values() if each.queue.owed()]
-    running = [Background(each.keep_trying) for each in owed]
+    running = pushes.start()
+    if turn and turns.look_again(turn):
+        seal.seal_waiting()
+        running += _Pushes(policy, own).start()
     settings_held = [each.result() for each in running]
     if not all(settings_held):
         spool.start_worker()
 
 
+class _Pushes:
+    """This worker's pushes. Masking and plugins are loaded only if something is due."""
+
+    def __init__(self, policy: Policy, own: str | None) -> None:
+        self._policy, self._own = policy, own
+        self._made: dict[str, Push] = {}
+
+    def warm_up(self) -> None:
+        for destination in destinations.to_push(self._policy):
+            Background(self._push_to(destination).warm_up)
+
+    def start(self) -> list[Background[bool]]:
+        due = (each for each in destinations.to_push(self._policy) if queueing.due(each.queue))
+        return [Background(self._push_to(destination).keep_trying) for destination in due]
+
+    def _push_to(self, destination: Destination) -> "Push":
+        from archiver.transfer.push import Push
+
+        if destination.id not in self._made:
+            is_own = destination.id == self._own
+            self._made[destination.id] = Push(destination, self._policy, trust_environment=is_own)
+        return self._made[destination.id]
+
+
 def _wait_for_late_rows(ticket: int, transcript: int) -> None:
     try:
-        written = os.fstat(ticket).st_mtime
-        time.sleep(min(max(written + LATE_ROWS_SECONDS - time.time(), 0), LATE_ROWS_SECONDS))
+        tickets.wait_for_late_rows(os.fstat(ticket).st_mtime_ns)
         tickets.add_late_rows(ticket, transcript)
     except (ArchiverError, OSError) as error:
         home.log(f"rows flushed after a hook were left for the next snapshot: {describe(error)}")

@@ -48,6 +48,7 @@ def file_stem(session_id: str, fallback: str) -> str:
 
 def sidecar_path(stem: str, name: str) -> str:
     """Return a sidecar's path relative to the transcript's folder, in characters safe anywhere."""
+    name = name.replace("%25", "%2525").replace("%5C", "%255C")
     return f"{stem}/{name}".encode("utf-8", "backslashreplace").decode().replace("\\", "%5C")
 
 
@@ -58,6 +59,18 @@ def transcripts_named(session_id: str) -> list[str]:
     root = projects_folder()
     paths = (os.path.join(root, name, session_id + ".jsonl") for name in posix.names_in(root))
     return sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True)
+
+
+def find_transcript(path: str, session_id: str) -> str | None:
+    """Find a transcript, which is not always where the client says."""
+    if path:
+        try:
+            os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        else:
+            return path
+    return next(iter(transcripts_named(session_id)), None)
 
 
 def project_folder(project: str) -> str:
@@ -90,10 +103,23 @@ def slug_of(path: str) -> str:
     return slug
 
 
+def owns_its_folder(transcript: str) -> bool:
+    """A folder `notes` beside `notes.jsonl` may be anything, but the client's are known."""
+    folder, name = os.path.split(transcript)
+    return os.path.dirname(folder) == projects_folder() or is_resumable(os.path.splitext(name)[0])
+
+
+def is_subagent(path: str) -> bool:
+    """Tell whether the sidecar with this path in a manifest is a subagent's transcript."""
+    return path.endswith(".jsonl") and ("/subagents/" in path or "/" not in path)
+
+
 def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator[str]:
     """Yield the files in a transcript's own folder, relative to that folder. Links are not."""
     root = os.path.splitext(transcript)[0]
-    pending = list(SIDECAR_FOLDERS) if os.path.isdir(root) else []
+    if not os.path.isdir(root) or os.path.islink(root):
+        return
+    pending = ["."] if owns_its_folder(transcript) else list(SIDECAR_FOLDERS)
     while pending:
         folder = pending.pop()
         if os.path.islink(os.path.join(root, folder)):
@@ -106,12 +132,13 @@ def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator
             on_error(error)
             continue
         for entry in entries:
-            if entry.name.startswith("."):
+            path = f"{folder}/{entry.name}".removeprefix("./")
+            if entry.name.startswith(posix.TEMPORARY_PREFIX):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                pending.append(f"{folder}/{entry.name}")
+                pending.append(path)
             elif entry.is_file(follow_symlinks=False):
-                yield f"{folder}/{entry.name}"
+                yield path
 
 
 def subagent_file(transcript: str, agent_id: str) -> str | None:

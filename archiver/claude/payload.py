@@ -56,17 +56,12 @@ class Payload:
         value = self._fields.get(name)
         return well_formed(value[:limit]) if isinstance(value, str) else None
 
+    @property
+    def given_path(self) -> str:
+        return os.path.abspath(os.path.expanduser(self._path)) if self._path else ""
+
     def transcript(self) -> str | None:
-        """Find the transcript, which is not always where the client says."""
-        if self._path:
-            path = os.path.abspath(os.path.expanduser(self._path))
-            try:
-                os.stat(path)
-            except (FileNotFoundError, NotADirectoryError):
-                pass
-            else:
-                return path
-        return next(iter(paths.transcripts_named(self.session_id)), None)
+        return paths.find_transcript(self.given_path, self.session_id)
 
 
 def _figure(value: object) -> float | None:

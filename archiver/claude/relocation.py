@@ -6,7 +6,7 @@ import re
 
 import re2
 
-from archiver.claude import paths
+from archiver.claude import paths, plans
 
 
 class Relocation:
@@ -22,11 +22,16 @@ class Relocation:
         self._path = re2.compile(
             rb"(?:%s|%s)/%s(/|\.jsonl)" % (known, usual, re2.escape(self._old_id)), options
         )
+        old_config = os.path.dirname(os.path.dirname(os.path.dirname(old_transcript or "")))
+        self._old_plans = _in_json(f"{old_config}/{plans.FOLDER}/") if old_config else b""
+        self._new_plans = _in_json(f"{paths.config_folder()}/{plans.FOLDER}/")
         self._field = re.compile(rb'("sessionId": ?")%s"' % re.escape(self._old_id))
 
     def apply(self, line: bytes) -> bytes:
         if b"/" + self._old_id in line:
             line = self._path.sub(lambda match: self._new_root + match[1], line)
+        if len(self._old_plans) > len(b"//plans/") and self._old_plans != self._new_plans:
+            line = line.replace(self._old_plans, self._new_plans)
         if self._new_id != self._old_id:
             line = self._field.sub(lambda match: match[1] + self._new_id + b'"', line)
         return line
@@ -35,7 +40,13 @@ class Relocation:
 def sidecar_name(path: str) -> str:
     """Return where, in a session's own folder, the sidecar with this path in a manifest belongs."""
     _, slash, rest = path.partition("/")
-    return rest if slash else f"{paths.SIDECAR_FOLDERS[0]}/{path}"  # an older client's subagent
+    if not slash:  # an older client's subagent
+        return f"{paths.SIDECAR_FOLDERS[0]}/{path}"
+    return re.sub("%5Cudc([89a-f][0-9a-f])|%5C|%25(?=25|5C)", _unescaped, rest)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(0xDC00 + int(escape[1], 16)) if escape[1] else chr(int(escape[0][1:], 16))
 
 
 def _in_json(text: str) -> bytes:

@@ -60,6 +60,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     session_id: str | None = None
     timestamp: str | None = None
     cwd: str | None = None
+    slug: str | None = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None

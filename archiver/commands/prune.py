@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from archiver.commands import options, output
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import LOCAL, Archive
+from archiver.reading import room
 from archiver.reading.pages.labels import local_time
 from archiver.reading.reader import Reader
-from archiver.system.text import count
+from archiver.system.text import byte_size, count, one_line
+from archiver.system.threads import CPU_WORKERS, in_order
 
 if TYPE_CHECKING:
     from archiver.upkeep.removal import Removal
@@ -45,16 +47,26 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     from archiver.upkeep import removal
 
     remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
+    sizes = list(
+        in_order(
+            lambda s: room.of_session(s.folder, s.contents.manifest_keys), sessions, CPU_WORKERS
+        )
+    )
     rows = [
         (
             f"{each.folder.user}/{each.folder.name}",
-            len(each.contents.manifests),
+            one_line((stored.newest and stored.newest.title) or "", 40),
+            len(checkpoints.unheld(each.contents.manifests)),
+            byte_size(stored.size) if stored.newest else "",
             local_time(keys.timestamp(each.newest)),
             copies,
         )
-        for each, copies in zip(sessions, remaining, strict=True)
+        for each, stored, copies in zip(sessions, sizes, remaining, strict=True)
     ]
-    output.say(output.table(rows, ["session", "snapshots", "newest", ""], numbers=["snapshots"]))
+    headers = ["session", "title", "snapshots", "size", "newest", ""]
+    output.say(output.table(rows, headers, numbers=["snapshots", "size"]))
+    if total := sum(stored.size for stored in sizes):
+        output.say(f"That frees {byte_size(total)}.")
     for_good = ", for good" if archive.is_local else ""
     output.confirm(
         f"Remove {count(len(sessions), 'session')} from {archive.name}{for_good}?", yes=yes

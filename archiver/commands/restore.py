@@ -33,6 +33,8 @@ def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, f
     restored = restore.restore(session, project, compaction, fork)
     os.makedirs(project, exist_ok=True)
     reader.tell_of_copy(session, whole_history=bool(compaction))
+    for plan in restored.kept_plans:
+        output.warn(f"{plan} differs from the plan in the snapshot, and is left as it is")
     forked = f", under a new id, since {restored.why_forked}" if restored.why_forked else ""
     output.note(f"Restored to {restored.transcript}{forked}. Resume it with:")
     # A context cut at a compaction is as full as it was then, and would be compacted at once.

@@ -46,8 +46,8 @@ def command(
         total, headers = report.total, [column.replace("_", " ") for column in _COLUMNS]
         output.say(
             f"{count(total.compactions, 'compaction')} in {count(total.sessions, 'session')}. "
-            f"{count(total.snapshots, 'snapshot')}: {byte_size(total.bytes_saved)} saved, "
-            f"{byte_size(total.bytes_stored)} stored."
+            f"Their files are {byte_size(total.bytes_saved)}, and their "
+            f"{count(total.snapshots, 'snapshot')} take {byte_size(total.bytes_stored)}."
         )
         for heading, groups in report.sections():
             rows = [

@@ -8,7 +8,7 @@ import msgspec
 
 from archiver.commands import options, output
 from archiver.reading.pages.labels import local_time
-from archiver.system.text import count, one_line
+from archiver.system.text import byte_size, count, one_line
 
 if TYPE_CHECKING:
     from archiver.upkeep.status import DestinationStatus, Status
@@ -40,6 +40,9 @@ def _tell(status: "Status") -> None:
     )
     output.say(f"User:   {status.user}")
     output.say(f"Store:  {status.home}: {kept}{newest}")
+    output.say(
+        f"  it takes {byte_size(status.store_bytes)}, and caches {byte_size(status.cache_bytes)}"
+    )
     if status.excluded:
         output.say(f"  not being saved: {count(status.excluded, 'excluded session')}")
     for destination in status.destinations:

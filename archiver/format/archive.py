@@ -1,15 +1,16 @@
 """An archive: Format 1 over any storage."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from archiver.errors import Damaged, NotFound
-from archiver.format import compression, keys, log
+from archiver.format import checkpoints, compression, keys, log
 from archiver.format import manifest as manifests
 from archiver.format.encryption import Cipher, KeyNeeded
-from archiver.format.manifest import Manifest, Segment
+from archiver.format.manifest import File, Manifest, Segment
 from archiver.format.snapshot import Snapshot
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
 
@@ -29,6 +30,7 @@ class Archive:
         self.storage = storage
         self.cipher = cipher or Cipher()
         self.place = place
+        self.checkpoints_read: dict[str, deque[Manifest]] = {}
 
     @property
     def is_local(self) -> bool:
@@ -139,21 +141,65 @@ class StoredSession(NamedTuple):
                 yield self.read_any(manifest_keys)
 
     def read_manifest(self, key: str) -> Manifest:
+        return self.read_with_size(key)[0]
+
+    def read_with_size(self, key: str) -> tuple[Manifest, int]:
         try:
-            manifest = manifests.decode(self._get("manifest", key))
+            manifest = manifests.decode(data := self._get("manifest", key))
             place = keys.name_of(manifest.user), keys.name_of(manifest.session_id)
             own_key = keys.manifest_key(manifest.id)
             if place != (self.user, self.name) or not key.startswith(own_key):
                 raise ValueError("it describes another snapshot")
         except ValueError as error:
             raise self._damaged("manifest", key, f"cannot be used: {error}") from error
-        return manifest
+        if self.archive.is_local and manifest.event == checkpoints.EVENT:
+            self.archive.checkpoints_read.setdefault(self.prefix, deque(maxlen=8)).append(manifest)
+        return manifest, len(data)
+
+    def holder_of(self, snapshot_id: str) -> Manifest | None:
+        """Return the snapshot that has replaced a checkpoint, which may itself be replaced."""
+        found = self.manifests()
+        if not (holder := checkpoints.holder_of(snapshot_id, found)):
+            return None
+        try:
+            return self.read_any(found[holder])
+        except Damaged:
+            return self.holder_of(holder)
 
     def read(self, segment: Segment) -> bytes:
         return self.read_with_frame(segment)[0]
 
     def read_with_frame(self, segment: Segment) -> tuple[bytes, bytes]:
         """Return a segment's checked content, and the zstd frame that it came from."""
+        try:
+            return self._read_where_named(segment)
+        except Damaged:
+            content = self._read_from_holder(segment)
+            if content is None:
+                raise
+            return content, compression.compress(content)
+
+    def _read_from_holder(self, segment: Segment) -> bytes | None:
+        """A checkpoint may be removed while it is being read. Its bytes are then in its holder."""
+        for checkpoint in list(self.archive.checkpoints_read.get(self.prefix, ())):
+            file = next((file for file in checkpoint.files if segment in file.segments), None)
+            if not file or checkpoint.id in self.manifests():
+                continue
+            holder = self.holder_of(checkpoint.id)
+            grown = next((f for f in holder.files if f.path == file.path), None) if holder else None
+            if grown:
+                start = sum(each.size for each in file.segments[: file.segments.index(segment)])
+                content = b"".join(self.read_range(grown, start, start + segment.size))
+                return content if keys.digest([content]) == segment.digest else None
+        return None
+
+    def read_range(self, file: File, start: int, end: int) -> Iterator[bytes]:
+        for segment in file.segments:
+            if start < segment.size and end > 0:
+                yield self.read(segment)[max(start, 0) : end]
+            start, end = start - segment.size, end - segment.size
+
+    def _read_where_named(self, segment: Segment) -> tuple[bytes, bytes]:
         try:
             frame = self._get("segment", segment.key)
             content = compression.decompress(frame, segment.size)

@@ -68,6 +68,8 @@ class Folders(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """What a snapshot is, and which segments make up its files."""
+
     format: int = FORMAT
     id: Annotated[str, msgspec.Meta(pattern=rf"\A{keys.SNAPSHOT_ID}\Z")]
     created: str
@@ -90,6 +92,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     usage_percent: _Figure = None
     auto_compact_threshold: _Figure = None
     last_active: str | None = None
+    capture_id: str | None = None
     machine: str | None = None
     folders: Folders | None = None
     files: Annotated[list[File], msgspec.Meta(min_length=1)]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from archiver.claude import rows
 from archiver.claude.rows import Row
 from archiver.errors import ArchiverError, Damaged
-from archiver.format import cutting
-from archiver.format.manifest import Segment
+from archiver.format import checkpoints, cutting
+from archiver.format.manifest import File, Segment
 from archiver.reading.seen import Seen
 from archiver.reading.session import Session
 from archiver.system.span import MAX_LINE_SIZE, lines
@@ -22,12 +22,20 @@ class Line(NamedTuple):
     snapshot_id: str
 
 
+class Told(NamedTuple):
+    """How far a file's history has been read."""
+
+    snapshot_id: str
+    size: int
+    """The size of the file's whole lines in that snapshot."""
+    seen: bytes
+
+
 class History:
-    def __init__(
-        self, session: Session, path: str | None = None, after: str = "", seen: bytes = b""
-    ) -> None:
-        """Tell the transcript's history, or a sidecar's; resume it with `after` and `seen`."""
-        self._session, self._path, self._after = session, path, after
+    def __init__(self, session: Session, path: str | None = None, told: Told | None = None) -> None:
+        """Tell the transcript's history, or a sidecar's; all of it, or what follows `told`."""
+        self._session, self._path = session, path
+        self._after, self._size_told, seen = told or Told("", 0, b"")
         self.seen = Seen(seen)
         # Rows with no uuid may repeat, so a rewritten file is only forgiven those it once had.
         self._told: Counter[int] = Counter()
@@ -58,22 +66,27 @@ class History:
         """Yield each snapshot's lines from where it parts with the one before."""
         session = self._session
         before: list[Segment] = []
-        for version in session.versions:
-            if not (file := version.file(self._path)):
-                continue
-            if version.manifest.id > self._after:
-                kept = _shared_start(before, file.segments)
+        for manifest, file in session.files_at(self._path):
+            if manifest.id > self._after:
                 try:
-                    self._recall(before[kept : cutting.settled([s.key for s in before])])
-                    for data in lines(session.read(file.segments[kept:])):
-                        yield version.manifest.id, data
+                    for data in lines(self._new_bytes(manifest.id, before, file.segments)):
+                        yield manifest.id, data
                 except Damaged as error:
-                    if version is session.newest:
+                    if manifest is session.newest.manifest:
                         raise
                     session.on_damage(error)
-                    before = before[:kept]
+                    before = before[: _shared_start(before, file.segments)]
                     continue
             before = file.segments
+
+    def _new_bytes(
+        self, snapshot_id: str, before: list[Segment], now: list[Segment]
+    ) -> Iterator[bytes]:
+        if self._after and checkpoints.holder_of(self._after, [snapshot_id]):
+            return _without_first(self._size_told, now, self._session)
+        kept = _shared_start(before, now)
+        self._recall(before[kept : cutting.settled([segment.key for segment in before])])
+        return self._session.read(now[kept:])
 
     def _recall(self, replaced: list[Segment]) -> None:
         for data in lines(self._session.read(replaced)):
@@ -88,6 +101,19 @@ class History:
             self._told[hash(data)] -= 1
             return None
         return Line(data, new, snapshot_id) if new or not named else None
+
+
+def _without_first(size: int, segments: list[Segment], session: Session) -> Iterator[bytes]:
+    while segments and segments[0].size <= size:
+        size, segments = size - segments[0].size, segments[1:]
+    for content in session.read(segments):
+        yield content[size:]
+        size = 0
+
+
+def whole_lines_size(file: File) -> int:
+    settled = cutting.settled([segment.key for segment in file.segments])
+    return sum(segment.size for segment in file.segments[:settled])
 
 
 def _shared_start(old: list[Segment], new: list[Segment]) -> int:

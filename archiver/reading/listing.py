@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from archiver.errors import Damaged
-from archiver.format import keys, log
+from archiver.format import checkpoints, keys, log
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
@@ -87,6 +87,8 @@ class Listed(NamedTuple):
         except Damaged:  # it may be encrypted to other recipients
             if manifest_keys := folder.manifests().get(snapshot_id):
                 return folder.read_any(manifest_keys)
+            if holder := folder.holder_of(snapshot_id):
+                return holder
             raise
 
 
@@ -136,7 +138,17 @@ def _id_at(seconds: float) -> str:
 
 def _read_log(archive: Archive, users: list[str], since: str) -> list[Listed]:
     each = in_order(lambda user: archive.log_entries(user, since), users, NETWORK_WORKERS)
-    return [Listed(archive, entry) for entries in each for entry in entries]
+    return [item for entries in each for item in unheld(Listed(archive, e) for e in entries)]
+
+
+def unheld(listed: Iterable[Listed]) -> list[Listed]:
+    """Leave out the checkpoints that a later snapshot holds. The entries are one user's."""
+    newest: dict[tuple[str, str], Listed] = {}
+    for item in listed:
+        run = item.entry.session, checkpoints.run_of(item.entry.id)
+        if run not in newest or item.entry.id > newest[run].entry.id:
+            newest[run] = item
+    return list(newest.values())
 
 
 def completed(
@@ -187,7 +199,7 @@ def by_session(logs: Iterable[list[Listed]]) -> list[list[Listed]]:
             )
             for item in items:
                 group.setdefault(item.entry.id, item)
-    return [list(group.values()) for group in groups.values()]
+    return [unheld(group.values()) for group in groups.values()]
 
 
 class Owners:
@@ -198,7 +210,7 @@ class Owners:
 
     def of(self, user: str, session: str, ids: Iterable[str]) -> str:
         """Return the user under whom any of these snapshots was first seen."""
-        snapshots = [(session, snapshot_id) for snapshot_id in ids]
+        snapshots = [(session, checkpoints.run_of(snapshot_id)) for snapshot_id in ids]
         owner = next((self._known[key] for key in snapshots if key in self._known), user)
         self._known.update(dict.fromkeys(snapshots, owner))
         return owner

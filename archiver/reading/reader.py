@@ -142,7 +142,7 @@ class Reader:
                 f"no snapshot matches {text!r} in {where}; `archiver list` shows what there is"
             )
         [(session, snapshot_id)] = matches.values()
-        return session.through(snapshot_id) if ref.id else session
+        return session.through(snapshot_id, exactly=True) if ref.id else session
 
     def _candidates(self, ref: Ref) -> list[Session]:
         def search(archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:

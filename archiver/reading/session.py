@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from archiver.errors import ArchiverError, Damaged
+from archiver.format import checkpoints
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
@@ -32,11 +33,6 @@ class Version(NamedTuple):
     folder: StoredSession
     manifest: Manifest
 
-    def file(self, path: str | None) -> File | None:
-        """Return a sidecar, or with no path the transcript."""
-        files = self.manifest.files
-        return next((file for file in files[1:] if file.path == path), None) if path else files[0]
-
     def read(self, file: File) -> Iterator[bytes]:
         return read_ahead((self.folder, segment) for segment in file.segments)
 
@@ -57,6 +53,7 @@ class Session:
         self.copies = dict(sorted(copies.items()))
         self.on_damage = on_damage
         self._chosen_id: str | None = None
+        self._is_named = False
         self._mask: Callable[[Segment], bytes] | None = None
 
     @classmethod
@@ -71,11 +68,12 @@ class Session:
     def ref(self) -> str:
         return f"{self.user}/{self.name}"
 
-    def through(self, snapshot_id: str) -> "Session":
+    def through(self, snapshot_id: str, *, exactly: bool = False) -> "Session":
         """Return the session as it stood at one of its snapshots."""
         copies = {i: copy for i, copy in self.copies.items() if i <= snapshot_id}
         session = Session(self.user, self.name, copies, self.on_damage)
         session._chosen_id = max(copies, default=None)
+        session._is_named = exactly
         return session
 
     @cached_property
@@ -117,25 +115,46 @@ class Session:
     def _read(self) -> dict[str, Version | ArchiverError]:
         shared: dict[Segment, Segment] = {}  # each manifest repeats most of the one before
 
-        def read(copy: Copy) -> Version | ArchiverError:
+        def read(snapshot_id: str) -> Version | ArchiverError:
+            copy = self.copies[snapshot_id]
             try:
-                manifest = copy.folder.read_any(copy.keys)
+                manifest = self._manifest(snapshot_id)
             except (Damaged, KeyNeeded) as error:
                 return error
             for file in manifest.files:
                 file.segments[:] = [shared.setdefault(each, each) for each in file.segments]
             return Version(copy.folder, manifest)
 
-        copies = self.copies.values()
-        local = all(copy.folder.archive.is_local for copy in copies)
-        found = map(read, copies) if local else in_order(read, copies, NETWORK_WORKERS)
-        return dict(zip(self.copies, found, strict=True))
+        wanted = checkpoints.unheld(self.copies)
+        local = all(self.copies[each].folder.archive.is_local for each in wanted)
+        found = map(read, wanted) if local else in_order(read, wanted, NETWORK_WORKERS)
+        return dict(zip(wanted, found, strict=True))
+
+    def _manifest(self, snapshot_id: str) -> Manifest:
+        stored, manifest_keys = self.copies[snapshot_id]
+        try:
+            return stored.read_any(manifest_keys)
+        except Damaged:  # a checkpoint may have been replaced since it was listed
+            is_gone = not self._is_named and snapshot_id not in stored.manifests()
+            if is_gone and (holder := stored.holder_of(snapshot_id)):
+                return holder
+            raise
+
+    def files_at(self, path: str | None) -> list[tuple[Manifest, File]]:
+        """Return a sidecar, or with no path the transcript, as each snapshot has it."""
+        return self._files.get(path, [])
+
+    @cached_property
+    def _files(self) -> dict[str | None, list[tuple[Manifest, File]]]:
+        found: dict[str | None, list[tuple[Manifest, File]]] = {}
+        for _, manifest in self.versions:
+            for index, file in enumerate(manifest.files):
+                found.setdefault(file.path if index else None, []).append((manifest, file))
+        return found
 
     @cached_property
     def sidecar_paths(self) -> list[str]:
-        return sorted(
-            {file.path for version in self.versions for file in version.manifest.files[1:]}
-        )
+        return sorted(filter(None, self._files))
 
     @cached_property
     def _best(self) -> dict[str, tuple[StoredSession, Segment]]:

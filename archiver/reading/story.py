@@ -7,6 +7,7 @@ from posixpath import basename
 
 from archiver.claude import conversation
 from archiver.claude.conversation import Entry, Kind
+from archiver.claude.paths import is_subagent
 from archiver.claude.rows import Row
 from archiver.reading import history
 from archiver.reading.history import History, Line
@@ -56,7 +57,7 @@ class Story:
         self._tool_lines = tool_lines
 
     def __iter__(self) -> Iterator[Beat]:
-        paths = [path for path in self.session.sidecar_paths if path.endswith(".jsonl")]
+        paths = filter(is_subagent, self.session.sidecar_paths)
         waiting = sorted(((self._start_of(path), path) for path in paths), reverse=True)
         compactions = 0
         for row in _rows(history.full(self.session, self._cut)):

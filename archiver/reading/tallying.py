@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from archiver.claude import figures
+from archiver.claude import figures, paths
 from archiver.errors import Damaged
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.snapshot import Snapshot
-from archiver.reading import history, listing
+from archiver.reading import history, listing, room
 from archiver.reading.history import History
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.reader import Reader
@@ -21,7 +21,7 @@ from archiver.state import home
 from archiver.system import progress
 from archiver.system.threads import CPU_WORKERS, in_order
 
-CACHE = ("cache", "stats.json")
+CACHE = ("cache", "stats-2.json")
 
 
 class Compaction(msgspec.Struct, array_like=True):
@@ -39,6 +39,7 @@ class Tally(msgspec.Struct, array_like=True):
     """Read and written by the model, subagents included."""
     snapshots: int
     bytes_saved: int
+    """The size of the session's files, as its newest snapshot has them."""
     bytes_stored: int
 
 
@@ -100,7 +101,7 @@ def _tally(session: Session) -> Tally:
     fallback = manifests[-1].created
     compactions = []
     replies: dict[int, tuple[str, int, int]] = {}  # a streamed reply repeats its usage on each row
-    for path in [None, *(path for path in session.sidecar_paths if path.endswith(".jsonl"))]:
+    for path in [None, *filter(paths.is_subagent, session.sidecar_paths)]:
         for line in History(session, path):
             for row in line.rows:
                 if not path and history.is_compaction(row):
@@ -124,11 +125,13 @@ def _tally(session: Session) -> Tally:
     for day, read, written in replies.values():
         before = by_day.get(day, (0, 0))
         by_day[day] = before[0] + read, before[1] + written
-    stored = {
-        s.key: (folder, s) for folder, manifest in session.versions for s in manifest.segments
-    }
-    sizes = (s.stored or len(folder.read_with_frame(s)[1]) for folder, s in stored.values())
-    return Tally(compactions, by_day, len(manifests), sum(m.size for m in manifests), sum(sizes))
+    by_place: dict[StoredSession, list[str]] = {}
+    held_here = {checkpoints.run_of(m.id) for f, m in session.versions if f.archive.is_local}
+    for snapshot_id, (stored, manifest_keys) in session.copies.items():
+        if stored.archive.is_local or checkpoints.run_of(snapshot_id) not in held_here:
+            by_place.setdefault(stored, []).extend(manifest_keys)
+    size = sum(room.of_session(*place).size for place in by_place.items())
+    return Tally(compactions, by_day, len(manifests), session.newest.manifest.size, size)
 
 
 def valid_time(timestamp: str | None) -> str | None:

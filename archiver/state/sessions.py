@@ -41,6 +41,9 @@ class SessionState:
         self.read_at = home.field(record, "read_at", 0)
         # Which of the environment's secrets the stored rows have been searched for, as a hash.
         self.searched_for = home.field(record, "searched_for", "")
+        self.is_checkpoint = home.field(record, "is_checkpoint", False)
+        # True while the store has checkpoints that a later snapshot holds.
+        self.has_leftovers = home.field(record, "has_leftovers", False)
         self.is_pruned = home.field(record, "is_pruned", False)
 
     def save(self) -> None:

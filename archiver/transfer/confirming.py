@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from archiver.errors import ArchiverError, Damaged, describe
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
@@ -66,6 +66,7 @@ class Witness:
     def _read_back(self, local: StoredSession, snapshot_ids: list[str]) -> Answer:
         if not self._storage.is_durable:
             return ONLY_COPY
+        snapshot_ids = checkpoints.unheld(snapshot_ids)
         whole: dict[str, Manifest] = {}
         users = {local.user, self._user, Receipt.load(self._destination.id, local.name).user}
         for user in filter(None, users):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from archiver.errors import AccessDenied, Damaged
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest, Segment
@@ -81,17 +81,31 @@ def respect_redactions(
     local: StoredSession, manifests: list[Manifest], remote: StoredSession, listed: Contents
 ) -> None:
     """Learn what someone else has redacted there, so that the next upload does not undo it."""
-    here = next((m for m in reversed(manifests) if m.id in listed.manifests), None)
     found: set[bytes] = set()
+    # A checkpoint that is there may since have been replaced here, by one with the same bytes.
+    by_run = {checkpoints.run_of(manifest.id): manifest for manifest in manifests}
+    shared = [each for each in listed.manifests if checkpoints.run_of(each) in by_run]
     with suppress(AccessDenied, Damaged, KeyNeeded):
-        there = remote.read_any(listed.manifests[here.id]) if here else None
-        if here and there and there.redacted:
-            for piece, segment in _pairs(here, there):
-                if segment.digest != piece.segment.digest:
-                    found.update(masked_in(local.read(piece.segment), remote.read(segment)))
+        there = remote.read_any(listed.manifests[shared[-1]]) if shared else None
+        if there and there.redacted:
+            found.update(_masked_there(local, by_run[checkpoints.run_of(there.id)], remote, there))
     # A plain word that a rule masked after its name would ruin the rest of the session.
     secrets = (value for value in found if len(value) >= 6 and not _is_plain_word(value))
     Decisions(local.name).mark_redacted(fingerprints.of_values(secrets))
+
+
+def _masked_there(
+    local: StoredSession, here: Manifest, remote: StoredSession, there: Manifest
+) -> Iterator[bytes]:
+    own_files = {file.path: file for file in here.files}
+    for file in there.files:
+        own, start = own_files.get(file.path), 0
+        unmasked = set(own.digests if own else ())
+        for segment in file.segments:
+            if own and segment.digest not in unmasked:
+                original = b"".join(local.read_range(own, start, start + segment.size))
+                yield from masked_in(original, remote.read(segment))
+            start += segment.size
 
 
 def _is_plain_word(value: bytes) -> bool:

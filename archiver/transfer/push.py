@@ -19,7 +19,7 @@ from archiver.state import decisions, notices, problems, store
 from archiver.state.sessions import SessionState
 from archiver.system import progress
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-from archiver.transfer import exposure, permission
+from archiver.transfer import exposure, permission, queueing
 from archiver.transfer.destinations import Destination
 from archiver.transfer.permission import Gate, Hold, Request
 from archiver.transfer.receipts import Receipt
@@ -92,7 +92,7 @@ class Push:
                 held.enter_context(self.queue.lock())
             if self._settings_changed():
                 return False
-            self.attempt()
+            self.attempt(only_due=True)
         with self.queue.lock("retry", wait=False) as is_retrier:
             if is_retrier:
                 self._retry()
@@ -107,17 +107,19 @@ class Push:
             with self.queue.lock():
                 if not self.queue.owed() or self._settings_changed():
                     return
-                self.attempt()
+                self.attempt(only_due=True)
 
     def _settings_changed(self) -> bool:
         return Policy().config != self._policy.config
 
-    def attempt(self, advance: progress.Advance = progress.ignore) -> None:
+    def attempt(
+        self, advance: progress.Advance = progress.ignore, *, only_due: bool = False
+    ) -> None:
         """Try once to upload all that is owed, and keep `failure` and the status up to date."""
         self.failure = None
         self._refused_users: set[str] = set()
         self._deleted: dict[str, set[str]] = {}
-        if owed := self.queue.owed():
+        if owed := queueing.due(self.queue) if only_due else self.queue.owed():
             terms = permission.terms_of(self.queue.id, self._policy)
             self._terms = terms._replace(added_ns=self.queue.addressee().since)
             try:
@@ -134,7 +136,7 @@ class Push:
         if self.failure:
             urgent = not guard.is_outage(self.failure)
             problems.report(self.queue.topic, describe(self.failure), urgent=urgent)
-        else:
+        elif owed or not self.queue.owed():
             problems.clear(self.queue.topic)
 
     def _connect(self) -> None:
@@ -197,7 +199,7 @@ class Push:
                 self.failure = error
                 self._refused_users.add(user)
             except Damaged as error:  # one damaged snapshot must not hold back the rest
-                if snapshot_id in self.queue.owed().get(local.name, ()):
+                if snapshot_id in self.queue.owed_of(local.name):
                     self.failure = ArchiverError(f"{error}; run `archiver verify --repair`")
         return tally
 
@@ -218,7 +220,7 @@ class Push:
         return manifest
 
     def _tell_of_vanished(self, session: str, snapshot_id: str) -> None:
-        if snapshot_id in self.queue.owed().get(session, ()):  # otherwise it was just deleted
+        if snapshot_id in self.queue.owed_of(session):  # otherwise it was just deleted
             message = (
                 f"{session}@{snapshot_id} is no longer in the local store, so it cannot go to "
                 f"{self.destination.name}; `archiver save` saves the session again"

@@ -1,9 +1,10 @@
 """Putting snapshots in destinations' queues, and counting those that are held back."""
 
+import time
 from collections import Counter
 
 from archiver.errors import ArchiverError, Damaged
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
 from archiver.settings import environment
@@ -16,6 +17,8 @@ from archiver.transfer.permission import Evidence, Gate, Hold, Request, Terms
 from archiver.transfer.queues import Queue
 from archiver.transfer.receipts import Receipt
 
+CHECKPOINT_INTERVAL_NS = 10 * 60 * 10**9
+
 _REASONS = {
     Hold.EXCLUDED: "excluded",
     Hold.OUTSIDE_PROJECTS: "outside its projects",
@@ -26,7 +29,13 @@ _REASONS = {
 
 
 def queue_new(
-    stored: StoredSession, manifest: Manifest, queue: Queue, user: str | None, policy: Policy
+    stored: StoredSession,
+    manifest: Manifest,
+    queue: Queue,
+    policy: Policy,
+    *,
+    user: str | None,
+    may_wait: bool,
 ) -> None:
     """Queue a snapshot that was just sealed, if it may go."""
     if entry := policy.destinations.get(queue.id):
@@ -41,9 +50,26 @@ def queue_new(
         return
     hold = permission.why_held(evidence, terms, Request.NEW)
     if not hold:
-        queue.add(stored.name, manifest.id, user)
+        queue.add(stored.name, manifest.id, user, may_wait=may_wait)
+        for earlier in queue.owed_of(stored.name):
+            if checkpoints.holder_of(earlier, [manifest.id]):
+                queue.remove(stored.name, earlier)
     elif hold is Hold.OUTSIDE_PROJECTS:
         _tell_if_it_crossed(stored.name, queue, evidence, terms)
+
+
+def due(queue: Queue) -> dict[str, list[str]]:
+    """Return what is owed, but for the checkpoints of sessions that were uploaded a moment ago."""
+    found = {}
+    for session, snapshot_ids in queue.owed().items():
+        may_wait = all(queue.entry(session, each).may_wait for each in snapshot_ids)
+        if not may_wait or not 0 <= _since_last_upload(queue, session) < CHECKPOINT_INTERVAL_NS:
+            found[session] = snapshot_ids
+    return found
+
+
+def _since_last_upload(queue: Queue, session: str) -> int:
+    return time.time_ns() - Receipt.load(queue.id, session).sent_at
 
 
 def _tell_if_it_crossed(session: str, queue: Queue, evidence: Evidence, terms: Terms) -> None:

@@ -34,6 +34,8 @@ class Owed:
         self.user = home.field(record, "user", "")
         # What the user asked for, as a `permission.Request`. Empty if they asked for nothing.
         self.request = home.field(record, "request", "")
+        # True for a checkpoint that the worker may keep until the session's next upload is due.
+        self.may_wait = home.field(record, "may_wait", False)
 
 
 class Queue:
@@ -51,9 +53,11 @@ class Queue:
         user: str | None,
         request: str = "",
         *,
+        may_wait: bool = False,
         durable: bool = True,
     ) -> None:
-        record = {"user": user, "request": request or self.entry(session, snapshot_id).request}
+        request = request or self.entry(session, snapshot_id).request
+        record = {"user": user, "request": request, "may_wait": may_wait}
         home.save(record, *self._folder, "owed", f"{session}~{snapshot_id}", durable=durable)
 
     def owed(self) -> dict[str, list[str]]:
@@ -63,6 +67,9 @@ class Queue:
             session, _, snapshot_id = name.partition("~")
             by_session.setdefault(session, []).append(snapshot_id)
         return by_session
+
+    def owed_of(self, session: str) -> list[str]:
+        return self.owed().get(session, [])
 
     def count(self) -> int:
         return sum(map(len, self.owed().values()))
@@ -74,7 +81,7 @@ class Queue:
         posix.remove(home.path(*self._folder, "owed", f"{session}~{snapshot_id}"))
 
     def remove_session(self, session: str) -> None:
-        for snapshot_id in self.owed().get(session, ()):
+        for snapshot_id in self.owed_of(session):
             self.remove(session, snapshot_id)
 
     def take_over(self, other: Queue) -> None:

@@ -1,7 +1,10 @@
 """What this machine last sent of a session. It spares work, and never proves what is there."""
 
+import time
+
 import msgspec
 
+from archiver.format import checkpoints
 from archiver.format.manifest import Manifest, Segment
 from archiver.state import home
 from archiver.system import posix
@@ -28,6 +31,7 @@ class Receipt(msgspec.Struct):
     snapshots: list[str] = []
     """Those that name no other segments than the ones above, and were masked as `masking` says."""
     newest: str = ""
+    sent_at: int = 0
     sizes: dict[str, int] = {}
     """How much of each file was last sent."""
     masker: str = ""
@@ -44,7 +48,8 @@ class Receipt(msgspec.Struct):
 
     def record(self, manifest: Manifest, *, is_as_sent: bool) -> None:
         if is_as_sent:
-            self.snapshots = sorted({*self.snapshots, manifest.id})
+            self.snapshots = checkpoints.unheld([*self.snapshots, manifest.id])
+            self.sent_at = time.time_ns()
         if manifest.id >= self.newest:
             self.newest = manifest.id
             self.sizes = {file.path: file.size for file in manifest.files}

@@ -65,6 +65,7 @@ class SessionUpload:
                 self._note_exposure()
             receipt.snapshots = []
         receipt.masker, receipt.masking = self._rules.fingerprint, masker.fingerprint
+        receipt.segments = {n: sent for n, sent in receipt.segments.items() if n in masker.pieces}
         receipt.findings, receipt.known = masker.findings, sorted(masker.known)
         return masker
 
@@ -79,7 +80,7 @@ class SessionUpload:
         ):
             self.is_exposed |= receipt.is_exposed
             return None
-        manifest = msgspec.structs.replace(manifest, user=user, folders=None)
+        manifest = msgspec.structs.replace(manifest, user=user, folders=None, capture_id=None)
         sent, there = None, self._whole_there(key)
         if there:
             self.is_exposed |= exposure.lacks_masking(masker, manifest, self._remote, there)

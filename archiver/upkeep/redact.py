@@ -55,7 +55,7 @@ class Redaction:
             for queue in own_queues:
                 held.enter_context(queue.lock())
             if self.archive.is_local:
-                held.enter_context(spool.removal_lock(removing=True))
+                held.enter_context(spool.removal_lock(removing=True, wait=True))
                 seal.seal_waiting()
             for session in self.sessions:
                 remaining = self._apply_to(session)

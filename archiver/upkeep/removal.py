@@ -77,7 +77,7 @@ def remove(archive: Archive, removals: list[Removal], *, deleting: bool) -> int:
     with ExitStack() as held, progress.bar("removing", len(removals), " sessions") as advance:
         work: Callable[[Removal], bool]
         if archive.is_local:
-            held.enter_context(spool.removal_lock(removing=True))
+            held.enter_context(spool.removal_lock(removing=True, wait=True))
             seal.seal_waiting()
             work = partial(_remove_here, owed=queues.owed_sessions(), deleting=deleting)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from archiver.capture import files
-from archiver.claude import paths
+from archiver.claude import paths, plans
 from archiver.claude.relocation import Relocation, sidecar_name
 from archiver.format import keys
 from archiver.reading import history
@@ -24,6 +24,7 @@ class Restored(NamedTuple):
     session_id: str
     transcript: str
     why_forked: str | None
+    kept_plans: list[str]
 
 
 def restore(session: Session, project: str, compaction: int | None, fork: bool) -> Restored:
@@ -78,9 +79,11 @@ class _Restoring:
         """Yield each file's path and content. The transcript, which the client seeks, is last."""
         newest = self._session.newest
         for file in newest.manifest.files[1:]:
+            if plans.name_of(file.path):
+                continue
             content = newest.read(file)
             path = f"{self._root}/{sidecar_name(file.path)}"
-            yield path, self._relocated(lines(content)) if path.endswith(".jsonl") else content
+            yield path, self._relocated(lines(content)) if paths.is_subagent(file.path) else content
         rows: Iterable[bytes] = lines(newest.read(newest.manifest.transcript))
         if self._compaction:
             rows = (line.data for line in history.full(self._session, self._compaction))
@@ -97,6 +100,7 @@ class _Restoring:
             for place in Decisions(self._session.name).deleted_from:
                 decisions.mark_deleted_from(place)
             decisions.mark_restoring(project, *_origins(self._session))
+            kept_plans = self._restore_plans()
             for path, blocks in self.files():
                 posix.make_folder(os.path.dirname(path))
                 posix.write_file(path, progress.counted(blocks, advance))
@@ -109,7 +113,20 @@ class _Restoring:
             state.transcript_path, state.is_pruned = self.transcript, False
             state.stamps = dict(reversed(stamps.items()))
             state.save()
-        return Restored(self._id, self.transcript, why_forked)
+        return Restored(self._id, self.transcript, why_forked, kept_plans)
+
+    def _restore_plans(self) -> list[str]:
+        """Return those that are here with other content. They may be newer, so they stay."""
+        newest, kept = self._session.newest, []
+        for file in newest.manifest.files[1:]:
+            if name := plans.name_of(file.path):
+                path = os.path.join(paths.config_folder(), plans.FOLDER, name)
+                if not os.path.lexists(path):
+                    posix.make_folder(os.path.dirname(path))
+                    posix.write_file(path, newest.read(file))
+                elif posix.read_file(path, file.size + 1) != b"".join(newest.read(file)):
+                    kept.append(path)
+        return kept
 
 
 def _origins(session: Session) -> tuple[list[str], dict[str, list[str]]]:

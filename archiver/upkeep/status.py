@@ -12,6 +12,7 @@ from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.plugin_host import registry
+from archiver.reading import listing, room
 from archiver.settings.policy import Policy
 from archiver.state import decisions, home, problems, store
 from archiver.transfer import destinations, queueing, queues
@@ -39,6 +40,8 @@ class Status(msgspec.Struct):
     snapshots: int
     newest: str | None
     unsealed: int
+    store_bytes: int
+    cache_bytes: int
     excluded: int
     destinations: list[DestinationStatus]
     problems: list[str]
@@ -46,7 +49,7 @@ class Status(msgspec.Struct):
 
 def gather(warn: Callable[[str], object]) -> Status:
     policy, archive = Policy(), store.open_store()
-    entries = [entry for user in archive.users() for entry in archive.log_entries(user)]
+    entries = [item.entry for item in listing.whole_log(archive)]
     entries.sort(key=lambda entry: entry.id)
     newest = {archive.session(entry.user, entry.session): entry.id for entry in entries}
     excluded = {d.session for d in decisions.every() if policy.first_excluded(d.excluded_in)}
@@ -67,6 +70,8 @@ def gather(warn: Callable[[str], object]) -> Status:
         snapshots=len(entries),
         newest=entries[-1].snapshot.created if entries else None,
         unsealed=len(spool.waiting()),
+        store_bytes=room.of_folder(home.path("store")),
+        cache_bytes=room.of_folder(home.path("cache")),
         excluded=len(excluded),
         destinations=places,
         problems=[text for text in (*blocking, *others) if text],

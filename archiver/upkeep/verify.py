@@ -1,9 +1,10 @@
 """Checking that every snapshot is whole and listed, and mending what can be mended."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from archiver.capture import spool
 from archiver.errors import Damaged
 from archiver.format import keys, log
 from archiver.format.archive import Archive, Contents, StoredSession
@@ -40,7 +41,9 @@ class Verification:
 
     def run(self, user: str | None = None) -> Verdict:
         archive = self._archive
-        with progress.bar(f"verifying {archive.name}", None) as self._advance:
+        # No checkpoint may be removed meanwhile, or it would look lost.
+        lock = spool.removal_lock(removing=False, wait=True) if archive.is_local else nullcontext()
+        with lock, progress.bar(f"verifying {archive.name}", None) as self._advance:
             for name in [keys.name_of(user)] if user else archive.users():
                 self._check_user(name)
         return self._verdict
@@ -140,7 +143,7 @@ class Verification:
         if not (self._repairer and self._archive.is_local):
             return
         for queue in queues.every():
-            if snapshot_id in queue.owed().get(stored.name, ()):
+            if snapshot_id in queue.owed_of(stored.name):
                 queue.remove(stored.name, snapshot_id)
                 self._verdict.faults.append(
                     f"{stored.name}@{snapshot_id} is damaged, so it is taken out of the queue for "

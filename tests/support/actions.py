@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import archiver
-from archiver.capture import save, seal
+from archiver.capture import save, seal, tidying
 from archiver.settings.policy import Policy
 from archiver.state import store
 from archiver.transfer import confirming, destinations, push, queueing
@@ -16,7 +16,7 @@ from archiver.upkeep import removal, restore
 from tests.support import invariants
 from tests.support.inside import run_hook
 from tests.support.machine import files_in
-from tests.support.world import DAY, HOBBY, KEYS, PRIVATE, WORK, Live, Promise
+from tests.support.world import DAY, HOBBY, KEYS, PRIVATE, WORK, Live, Promise, Turn
 
 EXPIRY_DAYS = 20
 
@@ -44,8 +44,8 @@ def _hook(session, event, **fields):
         return run_hook(session.file.payload(event, cwd=session.cwd, **fields)) == 0
 
 
-def compacts(world):
-    _talk(world, session := world.pick())
+def compacts(world, session=None):
+    _talk(world, session := session or world.pick())
     mark, own = f"mark {len(world.story)}", (world.machine, session.id)
     if _hook(session, "PreCompact", custom_instructions=mark) and session.may_be_saved:
         there = session.may_be_sent and session.id not in world.maybe_removed_there
@@ -61,7 +61,67 @@ def ends(world):
     is_news = len(data) > len(before) and data.endswith(b"\n") and own not in world.deleted_here
     if _hook(session, "SessionEnd") and is_news and session.may_be_saved:
         # If it repeats an earlier snapshot, that one's fate at the destination is also its own.
-        world.promises.append(Promise(*own, data, None, there=False))
+        world.promises.append(Turn(*own, data, None, there=False))
+
+
+def finishes_turns(world):
+    """Each turn's worker runs to its end, unless a fault stops it."""
+    session = world.pick()
+    for _ in range(world.random.choice([1, 2, 9])):
+        if world.random.random() < 0.3:
+            _talk(world, session)
+        session.write("user", "~")
+        own = (world.machine, session.id)
+        is_sealed = _hook(session, "Stop") and not seal.seal_waiting() and not world.struck
+        if is_sealed and session.may_be_saved and own not in world.deleted_here:
+            world.promises.append(Turn(*own, session.file.data, None, there=False))
+        if world.random.random() < 0.3:
+            pushes(world, only_due=True)
+
+
+def _interrupted_by_turns(world, session):
+    """Have checkpoints replace each other just before this process's next read of the store."""
+    real, skipped = archiver.FolderStorage.get, world.random.randrange(4)
+
+    def get(storage, key):
+        nonlocal skipped
+        skipped -= 1
+        if skipped == -1:
+            with world.without_faults():
+                for _ in range(9):
+                    session.write("user", "~")
+                    _hook(session, "Stop")
+                    seal.seal_waiting()
+        return real(storage, key)
+
+    return patch.object(archiver.FolderStorage, "get", get)
+
+
+def reads_during_turns(world):
+    session = world.pick()
+    with suppress(archiver.NotFound):
+        before = _reader("local").read(session.id)
+        reader = _reader("local")
+        with _interrupted_by_turns(world, session):
+            assert reader.read(session.id).startswith(before), "a reader got other bytes"
+
+
+def pushes_during_turns(world):
+    if not seal.seal_waiting():
+        with _interrupted_by_turns(world, world.pick()):
+            pushes(world)
+
+
+def hooks_during_tidying(world):
+    """A compaction's ticket builds on a checkpoint that is about to be removed."""
+    session = world.pick()
+    with patch.object(tidying, "tidy", lambda session: None):
+        for _ in range(9):
+            session.write("user", "~")
+            _hook(session, "Stop")
+            seal.seal_waiting()
+    compacts(world, session)
+    tidying.tidy(session.id)
 
 
 def _leaves_work(world, session):
@@ -154,7 +214,7 @@ def saves(world):
     save.Saver(Policy()).sweep()
 
 
-def pushes(world, everything=False):
+def pushes(world, everything=False, only_due=False):
     seal.seal_waiting()
     [destination] = destinations.configured(policy := Policy())
     destinations.adopt_stranded(destination, policy)
@@ -165,7 +225,7 @@ def pushes(world, everything=False):
             segments = first.transcript.segments if first else []
             if not (segments and stored.read(segments[0]).startswith(old)):
                 queueing.queue_history(destination, policy, [stored])
-    push.push_all([push.Push(destination, policy, trust_environment=True)])
+    push.Push(destination, policy, trust_environment=True).attempt(only_due=only_due)
 
 
 def pushes_all(world):
@@ -279,5 +339,6 @@ ACTIONS = {
     resumes_elsewhere: 1, changes_folder: 1, forks: 1, restores: 1.2, saves_a_copy: 0.8,
     reopens_an_old_session: 0.7, prunes_here: 1.5, prunes_there: 1.2, deletes_here: 0.7,
     deletes_there: 0.8, an_admin_deletes: 0.8, changes_recipients: 0.5, loses_state: 1,
+    finishes_turns: 4, reads_during_turns: 0.7, pushes_during_turns: 0.7, hooks_during_tidying: 0.5,
     waits: 3, steps_clock_back: 0.8, expires: 1.5,
 }  # fmt: skip

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 
+from tests.support.machine import eventually
 from tests.support.transcripts import MODEL
 
 FULL = 175_000
@@ -104,29 +105,12 @@ class Client:
 
     def prompt(self, text, *script, resume=None, cwd=None, env=None, fork=False):
         """Run the client for one prompt, which the script answers. Return the session's id."""
-        program = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
         self._script = deque(script)
-        offline = {
-            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._server.server_port}",
-            "ANTHROPIC_API_KEY": "not-a-key",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "CLAUDE_CODE_MAX_RETRIES": "0",
-            "CLAUDE_CODE_TMPDIR": self.machine.env["TMPDIR"],
-        }
-        flags = (
-            f"-p --verbose --output-format stream-json --model {MODEL} --permission-mode default"
-        )
+        flags = [*(["--resume", resume] if resume else []), *(["--fork-session"] if fork else [])]
         done = subprocess.run(
-            [
-                program,
-                *flags.split(),
-                "--allowedTools",
-                "Bash,Agent,Write",
-                *(["--resume", resume] if resume else []),
-                *(["--fork-session"] if fork else []),
-            ],
+            self._command(*flags),
             input=text.encode(),
-            env=self.machine.env | offline | (env or {}),
+            env=self._environment() | (env or {}),
             cwd=cwd or self.machine.project,
             capture_output=True,
             timeout=120,
@@ -136,6 +120,47 @@ class Client:
             json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")
         ]
         return self.events[-1]["session_id"]
+
+    def is_killed_after(self, *prompts):
+        """Have one client answer each prompt, then `kill -9` it. Return the session's id."""
+        with subprocess.Popen(
+            self._command("--input-format", "stream-json"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self._environment(),
+            cwd=self.machine.project,
+        ) as process:
+            try:
+                for text, reply in prompts:
+                    self._script = deque([say(reply)])
+                    message = {"type": "user", "message": {"role": "user", "content": text}}
+                    process.stdin.write(json.dumps(message).encode() + b"\n")
+                    process.stdin.flush()
+                    result = next(
+                        e for e in map(json.loads, process.stdout) if e["type"] == "result"
+                    )
+                # The client writes its rows a moment later. Until then, nobody has them.
+                session_id = result["session_id"]
+                eventually(lambda: reply in self.transcript(session_id).read_text())
+            finally:
+                process.kill()
+        return session_id
+
+    def _command(self, *flags):
+        program = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
+        usual = (
+            f"-p --verbose --output-format stream-json --model {MODEL} --permission-mode default"
+        )
+        return [program, *usual.split(), "--allowedTools", "Bash,Agent,Write", *flags]
+
+    def _environment(self):
+        return self.machine.env | {
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self._server.server_port}",
+            "ANTHROPIC_API_KEY": "not-a-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_TMPDIR": self.machine.env["TMPDIR"],
+        }
 
     @property
     def compacted(self):

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from archiver.capture import hook
+from archiver.capture import hook, spool, tickets, waiting, worker
 from archiver.claude import payload
 
 
@@ -12,3 +12,14 @@ def run_hook(fields):
         patch("os.isatty", lambda stream: False),
     ):
         return hook.main([])
+
+
+def finish_turn(session, event="Stop"):
+    """Do the hook's work and its worker's, with no pause for late rows."""
+    with (
+        patch.object(spool, "start_worker", lambda *arguments, **options: None),
+        patch.object(waiting, "until_uploaded", lambda *arguments: None),
+        patch.object(tickets, "LATE_ROWS_SECONDS", 0),
+    ):
+        assert run_hook(session.payload(event)) == 0
+        worker.work(late=None, own=None, sweep=False, except_session=None, turn=None)

@@ -50,7 +50,8 @@ def check_is_uploaded(world, session):
     here = whole_snapshots(world.root / world.machine / "archiver" / "store")
     there = whole_snapshots(world.bucket)
     for key, (_, files) in here.items():
-        if key[0] == session:
+        is_held = any(other[1] > key[1] and other[1][-8:] == key[1][-8:] for other in here)
+        if key[0] == session and not is_held:
             assert there.get(key, (None, None))[1] == files, f"{key} was wrongly called uploaded"
 
 
@@ -70,7 +71,8 @@ def check_at_the_end(world):
     for promise in world.promises:
         for place, is_promised in ((promise.machine, promise.here), ("team", promise.there)):
             assert not is_promised or any(
-                (manifest["session_id"], files[0]) == (promise.session, promise.data)
+                manifest["session_id"] == promise.session
+                and promise.is_kept_by(files[0])
                 and promise.mark in (None, manifest["custom_instructions"])
                 for manifest, files in snapshots[place]
             ), f"{promise.session} {promise.mark} is not in {place}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import struct
@@ -210,6 +211,10 @@ class Relay:
         """What clients sent, in blocks."""
         self._sockets = []
         self.become("working")
+
+    @property
+    def requests(self):
+        return sum(bool(re.match(rb"(PUT|GET|HEAD|POST) /\S* HTTP/", sent)) for sent in self.sent)
 
     def become(self, mode):
         for each in self._sockets:

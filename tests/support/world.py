@@ -17,7 +17,7 @@ import pyrage
 import zstandard
 
 import archiver
-from archiver.capture import files, hook, spool
+from archiver.capture import files, hook, spool, tickets
 from archiver.errors import ArchiverError
 from archiver.format import cutting
 from archiver.plugin_host import guard
@@ -60,6 +60,16 @@ class Promise:
     mark: str | None
     here: bool = True
     there: bool = True
+
+    def is_kept_by(self, transcript):
+        return transcript == self.data
+
+
+class Turn(Promise):
+    """A later snapshot may stand in for it."""
+
+    def is_kept_by(self, transcript):
+        return transcript.startswith(self.data)
 
 
 class Live:
@@ -158,8 +168,9 @@ class World:
             (spool, "start_worker", lambda *arguments, **options: None),
             (hook, "_say", lambda stream, text: None),
             (guard, "FIRST_PAUSE_SECONDS", 0),
+            (tickets, "LATE_ROWS_SECONDS", 0),
             (files, "THOROUGH_BUDGET", 0),
-            (cutting, "USUAL_SEGMENT_SIZE", 1000),
+            (cutting, "USUAL_SEGMENT_SIZE", 2500),
             *((os, name, self._faulty_write(name, getattr(os, name))) for name in WRITES),
             *(
                 (archiver.FolderStorage, name, self._faulty_call(name))

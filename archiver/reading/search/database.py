@@ -14,7 +14,7 @@ from archiver.reading.search import words
 from archiver.state import home
 from archiver.system import posix
 
-_VERSION = 2
+_VERSION = 3
 _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = WAL;
@@ -24,7 +24,11 @@ CREATE TABLE sessions (
     snapshots TEXT,  -- the ids that are indexed; NULL while that is half done
     revision TEXT, session_id TEXT, project TEXT, title TEXT, compactions TEXT
 );
-CREATE TABLE seen (session INTEGER, path TEXT, fingerprints BLOB, PRIMARY KEY (session, path));
+CREATE TABLE seen (
+    session INTEGER, path TEXT,
+    digests TEXT, size INTEGER,  -- the file's segments, and its whole lines, as last indexed
+    fingerprints BLOB, PRIMARY KEY (session, path)
+);
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY, session INTEGER, snapshot TEXT, kind TEXT, time TEXT,
     compactions INTEGER,  -- how many came before it; NULL in a sidecar

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from archiver.claude.conversation import Kind
 from archiver.errors import ArchiverError
-from archiver.format import keys
+from archiver.format import checkpoints, keys
 from archiver.format.archive import Archive
 from archiver.reading import listing
 from archiver.reading.listing import Filters, Listed
@@ -60,7 +60,7 @@ def search(
     here: set[tuple[str, str]] = set()
     if len(reader.archives) > 1:
         logs = reader.each(listing.whole_log, lambda archive: archive.is_local)
-        here = {(item.entry.session, item.entry.id) for log in logs for item in log}
+        here = {_run(item.entry.session, item.entry.id) for log in logs for item in log}
 
     def ask(archive: Archive) -> list[_Ranked]:
         one = _Search(reader, archive, filters, name, set() if archive.is_local else here)
@@ -142,7 +142,7 @@ class _Search:
         wanted = {
             key: catalogue[key]
             for key in scope
-            if not all((key[1], snapshot_id) in self._skip for snapshot_id in catalogue[key])
+            if not all(_run(key[1], snapshot_id) in self._skip for snapshot_id in catalogue[key])
         }
         indexer = Indexer(self._index, self._reader.warn_of, revisions)
         indexer.forget_all_but(catalogue, lambda user: filters.user_name in ("", user))
@@ -216,6 +216,10 @@ class _Search:
             passage.sidecar,
             snippet,
         )
+
+
+def _run(session: str, snapshot_id: str) -> tuple[str, str]:
+    return session, checkpoints.run_of(snapshot_id)
 
 
 def _key(item: Listed) -> tuple[str, str]:

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from archiver.claude import conversation
+from archiver.claude import conversation, paths
 from archiver.claude.conversation import PIECE_SIZE, Kind
 from archiver.errors import Damaged
+from archiver.format import checkpoints
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
+from archiver.format.manifest import File, Manifest
 from archiver.reading import history
-from archiver.reading.history import History
+from archiver.reading.history import History, Told
 from archiver.reading.search import words
 from archiver.reading.search.database import MAX_BATCH_ROWS, Database, Passage
 from archiver.reading.session import Session
@@ -21,6 +24,14 @@ _BATCH_CHARS = 6 << 20
 
 Catalogue = dict[tuple[str, str], list[str]]
 """Snapshot ids in order, by user and session."""
+
+
+class _Indexed(NamedTuple):
+    """One file of a session, as it was when last indexed."""
+
+    digests: str
+    size: int
+    marks: bytes
 
 
 @dataclass
@@ -57,7 +68,7 @@ class Indexer:
             is_rewritten = snapshots and now and revision != self._revisions[user, name]
             if is_rewritten or (covers(user) and not now):
                 gone.append(number)
-            elif not snapshots or (now and now[: len(ids)] != ids):
+            elif not snapshots or (now and not _continues(now, ids)):
                 changed.append(number)
             else:
                 self._known[user, name] = number, ids
@@ -106,14 +117,13 @@ class Indexer:
 
     def _add_session(self, session: Session, ids: list[str]) -> None:
         number, done = self._known.get((session.user, session.name), (0, []))
-        seen: dict[str, bytes] = {}
+        seen: dict[str, _Indexed] = {}
         compactions: list[str | None] = []
         if number:
             self._wait()
             sql = self._database.sql
-            seen = dict(
-                sql.execute("SELECT path, fingerprints FROM seen WHERE session = ?", [number])
-            )
+            query = "SELECT path, digests, size, fingerprints FROM seen WHERE session = ?"
+            seen = {path: _Indexed(*rest) for path, *rest in sql.execute(query, [number])}
             compactions = json.loads(
                 sql.execute("SELECT compactions FROM sessions WHERE id = ?", [number]).fetchone()[0]
             )
@@ -128,15 +138,23 @@ class Indexer:
 
         after = done[-1] if done else ""
         for path in [None, *session.sidecar_paths]:
-            if path and not path.endswith(".jsonl"):
-                self._add_tool_result(number, session, path, after)
+            indexed = seen.get(path or "", _Indexed("", 0, b""))
+            new = [(m, file) for m, file in session.files_at(path) if m.id > after]
+            if all(_digests(file) == indexed.digests for _, file in new):
                 continue
-            story = History(session, path, after, seen.get(path or "", b""))
-            self._add_rows(number, story, path, compactions)
-            if len(marks := bytes(story.seen)) > len(seen.get(path or "", b"")):
-                self._later("REPLACE INTO seen VALUES (?, ?, ?)", number, path or "", marks)
+            marks = b""
+            if path and not paths.is_subagent(path):
+                self._add_tool_result(number, session, path, new, indexed.digests)
+            else:
+                story = History(session, path, Told(after, indexed.size, indexed.marks))
+                self._add_rows(number, story, path, compactions)
+                marks = bytes(story.seen)
+            last = new[-1][1]
+            now = _Indexed(_digests(last), history.whole_lines_size(last), marks)
+            self._later("REPLACE INTO seen VALUES (?, ?, ?, ?, ?)", number, path or "", *now)
 
         manifest = session.newest.manifest
+        ids = [*ids[:-1], manifest.id]  # a checkpoint may have been replaced since it was listed
         facts = manifest.session_id, manifest.project, manifest.title, json.dumps(compactions)
         self._later(
             "UPDATE sessions SET (snapshots, revision, session_id, project, title, compactions) "
@@ -157,19 +175,18 @@ class Indexer:
                 text = tool + entry.text
                 self._add(number, snapshot, entry.kind, row.timestamp, position, path, text)
 
-    def _add_tool_result(self, number: int, session: Session, path: str, after: str) -> None:
-        """Index a result that was too large for its row, as far as its segments are new."""
-        indexed: set[str] = set()
-        for version in session.versions if not path.endswith(".meta.json") else ():
-            if file := version.file(path):
-                new = [segment for segment in file.segments if segment.digest not in indexed]
-                indexed.update(file.digests)
-                manifest = version.manifest
-                for content in session.read(new) if manifest.id > after else ():
-                    for text in _pieces(content):
-                        self._add(
-                            number, manifest.id, Kind.RESULT, manifest.created, None, path, text
-                        )
+    def _add_tool_result(
+        self, number: int, session: Session, path: str, new: list[tuple[Manifest, File]], done: str
+    ) -> None:
+        """Index a sidecar that is no transcript, as far as its segments are not among `done`."""
+        if path.endswith(".meta.json"):
+            return
+        for manifest, file in new:
+            segments = [segment for segment in file.segments if segment.digest[:16] not in done]
+            done += " " + _digests(file)
+            for content in session.read(segments):
+                for text in _pieces(content):
+                    self._add(number, manifest.id, Kind.RESULT, manifest.created, None, path, text)
 
     def _add(
         self,
@@ -214,6 +231,18 @@ class Indexer:
             database.insert("passages", batch.passages)
             database.insert("texts", batch.texts)
             database.insert("words (rowid, text)", batch.words)
+
+
+def _continues(now: list[str], before: list[str]) -> bool:
+    """Tell whether snapshots only add to those that were indexed. The last may be replaced."""
+    runs = [checkpoints.run_of(snapshot_id) for snapshot_id in now[: len(before)]]
+    return now[: len(before) - 1] == before[:-1] and runs[len(before) - 1 :] == [
+        checkpoints.run_of(before[-1])
+    ]
+
+
+def _digests(file: File) -> str:
+    return " ".join(digest[:16] for digest in file.digests)
 
 
 def _pieces(content: bytes) -> Iterator[str]:

@@ -1,0 +1,51 @@
+"""Removing the local checkpoints that a later snapshot holds, with the segments only they use."""
+
+from contextlib import suppress
+
+from archiver.capture import spool
+from archiver.errors import Damaged
+from archiver.format import checkpoints, keys, log
+from archiver.format.archive import StoredSession
+from archiver.format.manifest import Manifest
+from archiver.state import sessions, store
+from archiver.transfer import queues
+
+
+def tidy(session: str) -> None:
+    """If a hook or a reader is in the way, leave it to the next snapshot or sweep."""
+    with spool.removal_lock(removing=True, wait=False) as is_free, sessions.lock(session):
+        state = store.state_of(session)
+        # A ticket with bytes in it may build on any segment.
+        if not (is_free and all(map(spool.is_turn, spool.waiting(session)))):
+            return
+        if _remove_held(store.session_of(state)) and state.has_leftovers:
+            state.has_leftovers = False
+            state.save()
+
+
+def _remove_held(stored: StoredSession) -> bool:
+    """Tell whether none is left. One that a destination is still owed stays."""
+    ids = list(stored.manifests())
+    held = set(ids).difference(checkpoints.unheld(ids))
+    owed = {each for queue in queues.every() for each in queue.owed_of(stored.name)}
+    if not held - owed:
+        return not held
+    manifests: dict[str, Manifest] = {}
+    for snapshot_id in ids:
+        with suppress(Damaged):
+            manifests[snapshot_id] = stored.read_manifest(keys.manifest_key(snapshot_id))
+    going = [
+        manifests[each]
+        for each in sorted(held - owed)
+        if each in manifests and checkpoints.holder_of(each, ids) in manifests
+    ]
+    for manifest in going:
+        stored.archive.storage.delete(log.key_of(manifest.snapshot))
+        stored.delete(keys.manifest_key(manifest.id))
+        del manifests[manifest.id]
+    # A damaged manifest may be repaired, and may then need any of them.
+    if len(manifests) + len(going) == len(ids):
+        needed = {segment.key for manifest in manifests.values() for segment in manifest.segments}
+        for key in {segment.key for manifest in going for segment in manifest.segments} - needed:
+            stored.delete(key)
+    return not held & owed
