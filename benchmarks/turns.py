@@ -36,7 +36,7 @@ class Talk:
         self.session.append(next(self._rows))
         while self.session.path.stat().st_size < self._turns * TURN_SIZE:
             self.session.append(next(self._rows))
-        return self.session
+        return self.session.says(f"Go on to step {self._turns}.")
 
     def until(self, turns, **env):
         """Hook and worker run in this process, since a real one lingers for late rows."""

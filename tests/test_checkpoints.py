@@ -7,7 +7,7 @@ import time
 import pytest
 
 import archiver
-from archiver.format import checkpoints, cutting
+from archiver.format import checkpoints, cutting, keys
 from archiver.transfer import queueing
 from tests.support.inside import finish_turn
 from tests.support.machine import everything_in, files_in, manifests_in
@@ -135,12 +135,12 @@ def test_with_wait_the_hook_ends_once_the_turn_is_uploaded(machine, session, buc
 def test_a_reader_opens_few_of_a_destinations_checkpoints(machine, session, bucket, monkeypatch):
     monkeypatch.setenv("ARCHIVER_WAIT", "1")
     turns(session, 100)
-    real, keys = archiver.FolderStorage.get, []
-    monkeypatch.setattr(archiver.FolderStorage, "get", lambda s, k: keys.append(k) or real(s, k))
+    real, read = archiver.FolderStorage.get, []
+    monkeypatch.setattr(archiver.FolderStorage, "get", lambda s, k: read.append(k) or real(s, k))
 
     with archiver.open_archive(str(bucket)) as archive:
         assert archive.read(session.id) == session.data
-    assert len(manifests_in(bucket)) == 100 and len(keys) < 25
+    assert len(manifests_in(bucket)) == 100 and len(read) < 25
 
 
 def test_search_follows_a_session_turn_by_turn(machine, session):
@@ -156,9 +156,10 @@ def test_search_follows_a_session_turn_by_turn(machine, session):
 @pytest.mark.parametrize("seed", range(5))
 def test_merging_keeps_segments_few_and_rewrites_little(seed):
     chance, sizes, written = random.Random(seed), [], 0
+    key = keys.segment_key(keys.digest([b"a row"]), whole_rows=True)
     for _ in range(3000):
         added = int(chance.lognormvariate(7, 1.5)) + 1
-        segments = [("data/x.jsonl.zst", size) for size in sizes]
+        segments = [(key, size) for size in sizes]
         start = checkpoints.merge_from(segments, 0, added, is_checkpoint=True)
         sizes[start:] = [sum(sizes[start:]) + added]
         written += sizes[-1]
@@ -208,4 +209,4 @@ def test_status_stats_and_prune_agree_with_the_disk(machine, session):
     total = machine.json("stats")["total"]
     assert (total["bytes_saved"], total["bytes_stored"]) == (len(session.data), stored)
     said = machine("prune", "--older-than", "0d", "--yes").out
-    assert "Fix the cart" in said and f"That frees {stored / 1000:.1f} kB." in said
+    assert "Fix the cart" in said and f"That frees {stored / 1000:.2f} kB." in said
