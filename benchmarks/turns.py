@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from archiver_s3.storage import S3Storage
 
-from archiver.claude import registration
+from archiver.agents import hook_file as registration
 from benchmarks.bench import against, archiver, duration, medians, needed, timed, usage
 from benchmarks.inputs import MB
 from benchmarks.writing import NODE_COPY

@@ -4,7 +4,7 @@ import filecmp
 import shlex
 from functools import partial
 
-from archiver.claude import registration
+from archiver.agents import hook_file as registration
 from benchmarks.bench import (
     against,
     archiver,

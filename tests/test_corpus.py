@@ -5,7 +5,7 @@ import statistics
 import subprocess
 
 import archiver
-from archiver.claude import figures
+from archiver.agents import figures
 from archiver.reading.pages import html, plain
 from archiver.reading.story import Story
 from archiver.transfer.masking.masker import Masker

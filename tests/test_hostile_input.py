@@ -10,13 +10,14 @@ from datetime import datetime
 import msgspec
 import pytest
 import zstandard
+from archiver_claude import conversation, rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archiver
+from archiver.agents import figures
+from archiver.agents.event import FIGURES
 from archiver.capture import seal, spool
-from archiver.claude import conversation, figures, rows
-from archiver.claude.payload import FIGURES
 from archiver.format import keys, log, manifest
 from archiver.format.manifest import File, Manifest
 from tests.support.inside import run_hook

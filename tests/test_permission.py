@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from archiver.agents.trail import Trail
 from archiver.capture.plan import Facts, Step, decide
-from archiver.claude.trail import Trail
 from archiver.format import keys
 from archiver.format.manifest import Folders
 from archiver.transfer.permission import Evidence, Hold, Request, Terms, why_held

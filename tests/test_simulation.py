@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
+from archiver.agents import trail
 from archiver.capture import seal, tidying
-from archiver.claude import trail
 from archiver.format import keys
 from archiver.state.decisions import Decisions
 from archiver.system import posix

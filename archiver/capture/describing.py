@@ -2,9 +2,9 @@
 
 import time
 
+from archiver.agents import activity, figures
+from archiver.agents.event import PRE_COMPACT
 from archiver.capture.survey import Survey
-from archiver.claude import activity, figures
-from archiver.claude.payload import PRE_COMPACT
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import File, Manifest
 from archiver.state import home, notes

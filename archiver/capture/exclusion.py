@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from archiver.claude import paths
+from archiver_claude import paths
+
 from archiver.settings import projects
 from archiver.state import notes, notices
 from archiver.state.decisions import Decisions

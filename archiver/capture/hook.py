@@ -8,9 +8,11 @@ from __future__ import annotations
 import os
 import time
 
+from archiver_claude import paths
+
+from archiver.agents import event as payload
+from archiver.agents.event import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.capture import exclusion, spool
-from archiver.claude import paths, payload
-from archiver.claude.payload import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings import environment

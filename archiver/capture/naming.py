@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
+from archiver_claude import paths, rows
+
 from archiver.capture import files
-from archiver.claude import paths, rows
 from archiver.errors import Damaged
 from archiver.format import keys
 from archiver.state import sessions, store

@@ -4,8 +4,11 @@ import os
 import shlex
 from collections.abc import Iterable
 
-from archiver.claude import conversation, figures, registration, rows
-from archiver.claude.conversation import Kind
+from archiver_claude import conversation, rows
+from archiver_claude.conversation import Kind
+
+from archiver.agents import figures
+from archiver.agents import hook_file as registration
 from archiver.errors import ArchiverError, describe
 from archiver.settings.policy import Policy
 from archiver.state import home, notes

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from archiver_claude import paths
+
 from archiver.capture import exclusion, files, naming, seal, sidecars, tidying
 from archiver.capture.plan import Step
 from archiver.capture.tickets import SAVE, Capture, Header, Part
-from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings import environment

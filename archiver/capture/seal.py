@@ -7,12 +7,13 @@ snapshot, and sealing the same capture again finds it and finishes the rest.
 import os
 from typing import NamedTuple
 
+from archiver_claude import paths
+
 from archiver.capture import describing, exclusion, plan, secrets, spool, tidying, turns
 from archiver.capture.files import FileWriter
 from archiver.capture.plan import Step
 from archiver.capture.survey import LooseSubagents, Survey
 from archiver.capture.tickets import Capture, Header, read_ticket
-from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import Manifest

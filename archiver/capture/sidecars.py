@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from archiver_claude import paths, plans
+
 from archiver.capture import files
 from archiver.capture.files import Baseline, Content, FileWriter
-from archiver.claude import paths, plans
 from archiver.errors import ArchiverError, describe
 from archiver.format import cutting, manifest
 from archiver.format.manifest import File

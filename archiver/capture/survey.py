@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
 
+from archiver_claude import conversation, plans
+
+from archiver.agents import trail
+from archiver.agents.event import PRE_COMPACT
 from archiver.capture import plan, sidecars
 from archiver.capture.files import Baseline, Content
 from archiver.capture.sidecars import Sidecars
 from archiver.capture.tickets import SAVE, Capture
-from archiver.claude import conversation, plans, trail
-from archiver.claude.payload import PRE_COMPACT
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys, log
 from archiver.format.manifest import Folders, Manifest

@@ -6,8 +6,8 @@ import time
 from typing import NamedTuple
 
 import msgspec
+from archiver_claude import rows
 
-from archiver.claude import rows
 from archiver.format import cutting, keys
 from archiver.format.manifest import Segment
 from archiver.state.sessions import Stamp

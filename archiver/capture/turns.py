@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from archiver_claude import paths
 
 from archiver.capture import exclusion, files, spool, tickets
 from archiver.capture.tickets import Capture, Header, Part
-from archiver.claude import paths
 from archiver.format import keys
 from archiver.settings.policy import Policy
 from archiver.state.decisions import Decisions

@@ -2,9 +2,10 @@
 
 import time
 
+from archiver.agents import figures
+from archiver.agents import hook_file as registration
+from archiver.agents.event import Payload
 from archiver.capture import spool
-from archiver.claude import figures, registration
-from archiver.claude.payload import Payload
 from archiver.errors import ArchiverError
 from archiver.settings.policy import Policy
 from archiver.state import notes, problems

@@ -4,8 +4,9 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
+from archiver_claude import paths
+
 from archiver.capture import save, seal, spool, tickets, turns
-from archiver.claude import paths
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import stray_output
 from archiver.settings import environment

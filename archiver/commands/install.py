@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from archiver.claude import registration
+from archiver.agents import hook_file as registration
 from archiver.commands import destination as destination_command
 from archiver.commands import options, output
 from archiver.commands import save as save_command

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from archiver.claude import registration
+from archiver.agents import hook_file as registration
 from archiver.commands import output
 from archiver.commands.install import scope_option
 from archiver.state import home

@@ -6,8 +6,8 @@ The newest snapshot need not be the best: closing a stale window saves a stale c
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archiver.claude import activity
-from archiver.claude.activity import Said
+from archiver.agents import activity
+from archiver.agents.activity import Said
 from archiver.errors import Damaged
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from archiver.claude import rows
-from archiver.claude.rows import Row
+from archiver_claude import rows
+from archiver_claude.rows import Row
+
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import checkpoints, cutting
 from archiver.format.manifest import File, Segment

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import islice
 from posixpath import basename
 
-from archiver.claude import conversation
-from archiver.claude.conversation import Entry, Kind
-from archiver.claude.paths import is_subagent
-from archiver.claude.rows import Row
+from archiver_claude import conversation
+from archiver_claude.conversation import Entry, Kind
+from archiver_claude.paths import is_subagent
+from archiver_claude.rows import Row
+
 from archiver.reading import history
 from archiver.reading.history import History, Line
 from archiver.reading.session import Session

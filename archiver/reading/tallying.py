@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
+from archiver_claude import paths
 
-from archiver.claude import figures, paths
+from archiver.agents import figures
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession

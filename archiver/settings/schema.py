@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from archiver.claude.payload import MAX_CONTEXT_CHARS
+from archiver.agents.event import MAX_CONTEXT_CHARS
 from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import LOCAL

@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from archiver.claude import activity
-from archiver.claude.payload import PRE_COMPACT
+from archiver.agents import activity
+from archiver.agents.event import PRE_COMPACT
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest

@@ -10,9 +10,10 @@ from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
+from archiver_claude import paths
 
-from archiver.claude import activity, paths
-from archiver.claude.trail import Summary, Trail
+from archiver.agents import activity
+from archiver.agents.trail import Summary, Trail
 from archiver.errors import Damaged
 from archiver.format import keys
 from archiver.format.archive import StoredSession

@@ -5,9 +5,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from archiver_claude import paths, plans
+from archiver_claude.relocation import Relocation, sidecar_name
+
 from archiver.capture import files
-from archiver.claude import paths, plans
-from archiver.claude.relocation import Relocation, sidecar_name
 from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.session import Session

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from archiver.agents import event as payload
+from archiver.agents import hook_file as registration
 from archiver.capture import spool
-from archiver.claude import payload, registration
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.archive import StoredSession

@@ -2,8 +2,8 @@
 
 from unittest.mock import patch
 
+from archiver.agents import event as payload
 from archiver.capture import hook, spool, tickets, waiting, worker
-from archiver.claude import payload
 
 
 def run_hook(fields):

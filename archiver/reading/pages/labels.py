@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from archiver.claude.conversation import Entry, Kind
+from archiver_claude.conversation import Entry, Kind
+
 from archiver.system.text import one_line
 
 _SPEAKERS = {

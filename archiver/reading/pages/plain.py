@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from archiver.claude.conversation import Kind
+from archiver_claude.conversation import Kind
+
 from archiver.reading.pages import labels
 from archiver.reading.story import Beat, Compacted, Said, Story
 from archiver.system.text import one_line, printable

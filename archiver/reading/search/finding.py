@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from archiver.claude.conversation import Kind
+from archiver_claude.conversation import Kind
+
 from archiver.errors import ArchiverError
 from archiver.format import checkpoints, keys
 from archiver.format.archive import Archive

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from archiver.claude import conversation, paths
-from archiver.claude.conversation import PIECE_SIZE, Kind
+from archiver_claude import conversation, paths
+from archiver_claude.conversation import PIECE_SIZE, Kind
+
 from archiver.errors import Damaged
 from archiver.format import checkpoints
 from archiver.format.archive import StoredSession

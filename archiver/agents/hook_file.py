@@ -10,7 +10,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from archiver.claude import paths, payload
+from archiver_claude import paths
+
+from archiver.agents import event as payload
 from archiver.errors import ArchiverError
 from archiver.system import posix
 

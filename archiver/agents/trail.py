@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
-
-from archiver.claude import conversation, rows
-from archiver.claude.rows import Row
+from archiver_claude import conversation, rows
+from archiver_claude.rows import Row
 
 _TRANSCRIPT_PATH = re.compile(rb"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
 

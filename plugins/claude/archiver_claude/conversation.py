@@ -6,8 +6,8 @@ from enum import StrEnum
 
 import msgspec
 
-from archiver.claude import rows
-from archiver.claude.rows import ABSENT, Row
+from archiver_claude import rows
+from archiver_claude.rows import ABSENT, Row
 
 PIECE_SIZE = 1 << 16
 """Longer text comes in pieces, so that a huge row is never decoded all at once."""

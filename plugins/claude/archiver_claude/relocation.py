@@ -6,7 +6,7 @@ import re
 
 import re2
 
-from archiver.claude import paths, plans
+from archiver_claude import paths, plans
 
 
 class Relocation:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from archiver.claude import paths
+from archiver_claude import paths
+
 from archiver.errors import ArchiverError
 from archiver.system import posix, quick_json
 from archiver.system.text import well_formed

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from archiver.claude import paths, rows
 from archiver.system import posix
+from archiver_claude import paths, rows
 
 FOLDER = "plans"
 _SLUG = re.compile(rb'"slug": ?"([^"\\]{1,200})"')

@@ -6,7 +6,8 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from archiver.claude import conversation, rows
+from archiver_claude import conversation, rows
+
 from archiver.system.span import MAX_LINE_SIZE, lines_backward
 
 _ROWS_COMPARED = 6  # a compaction copies a few older rows to the end

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from archiver.claude import conversation, rows
-from archiver.claude.conversation import Kind
-from archiver.claude.payload import FIGURES
+from archiver_claude import conversation, rows
+from archiver_claude.conversation import Kind
+
+from archiver.agents.event import FIGURES
 from archiver.system.span import MAX_LINE_SIZE, lines, lines_backward
 
 TITLE_SCAN_SIZE = 1 << 17
