@@ -4,7 +4,7 @@ import filecmp
 import shlex
 from functools import partial
 
-from archiver.agents import hook_file as registration
+from archiver.agents import hook_file
 from benchmarks.bench import (
     against,
     archiver,
@@ -31,7 +31,7 @@ def hook(bench):
         machine = bench.machine()
         session = bench.corpus.session(machine, size * MB)
         bench.connect(machine)
-        machine.program = shlex.split(registration.program())
+        machine.program = shlex.split(hook_file.program())
         (machine.home / "copy.js").write_text(NODE_COPY)
         contest = partial(_hook_contest, bench, machine, session, bench.restic(machine))
         contest()

@@ -36,10 +36,9 @@ def machine(new_machine, monkeypatch):
     """Ada's machine. Code that runs inside the test's own process is on it too."""
     ada = new_machine("ada")
     for name in list(os.environ):
-        if (
-            name.startswith(("ARCHIVER_", "AWS_", "CLAUDE_", "GOOGLE_", "CLOUDSDK_"))
-            and name != "ARCHIVER_TEST_CORPUS"
-        ):
+        if name.startswith(
+            ("ARCHIVER_", "AWS_", "CLAUDE_", "GOOGLE_", "CLOUDSDK_")
+        ) and not name.startswith("ARCHIVER_TEST_"):
             monkeypatch.delenv(name)
     for name in ada.env.keys() - {"PATH", "TMPDIR"}:
         monkeypatch.setenv(name, ada.env[name])
@@ -105,3 +104,19 @@ def corpus():
     sessions = sorted(path for path in paths if not path.name.startswith("agent-"))
     assert sessions
     return sessions
+
+
+@pytest.fixture
+def plug_in(machine, tmp_path):
+    """Make a module a plugin, as installing its package would."""
+    machine.env["PYTHONPATH"] = str(site := tmp_path / "site")
+
+    def install(name, source):
+        (info := site / f"archiver_{name}-1.2.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: archiver-{name}\nVersion: 1.2\n"
+        )
+        (info / "entry_points.txt").write_text(f"[archiver]\n{name} = plugin_{name}\n")
+        (site / f"plugin_{name}.py").write_text(source)
+
+    return install

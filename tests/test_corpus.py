@@ -4,6 +4,8 @@ import json
 import statistics
 import subprocess
 
+from archiver_claude.agent import AGENT
+
 import archiver
 from archiver.agents import figures
 from archiver.reading.pages import html, plain
@@ -51,7 +53,8 @@ def boundaries(corpus):
 
 def test_derived_token_counts_are_close_to_the_clients(corpus):
     errors = [
-        abs(figures.context([before]).tokens / actual - 1) for before, actual in boundaries(corpus)
+        abs(figures.context(AGENT.rows, [before]).tokens / actual - 1)
+        for before, actual in boundaries(corpus)
     ]
 
     assert statistics.median(errors) < 0.005

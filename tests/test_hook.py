@@ -43,7 +43,11 @@ def test_a_payloads_figures_become_its_tags(machine, session):
         "event": "PreCompact",
         "size": len(session.data),
     }
-    assert row == tags | others | {"ref": row["ref"], "created": row["created"]}
+    assert row == tags | others | {
+        "agent": "claude-code",
+        "ref": row["ref"],
+        "created": row["created"],
+    }
     assert machine.manifests()[0]["token_source"] == "payload"
 
 
@@ -282,7 +286,8 @@ def test_a_home_that_cannot_be_made_is_exit_1(machine, session):
 
 
 @pytest.mark.parametrize("event", ["PreCompact", "SessionEnd", "Stop"])
-def test_it_imports_nothing_heavy(machine, session, bucket, event):
+@pytest.mark.parametrize("agent", ["claude"])
+def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
     config = machine.archiver_home / "config.toml"
     config.write_text('exclude = ["~/private"]\n' + config.read_text())
     machine("status")
@@ -291,14 +296,15 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event):
         f"import sys; sys.path += {sys.path!r}\n"
         "import os, runpy, select, fcntl, binascii, blake3, _json, collections\n"
         "allowed = set(sys.modules)\n"
-        "from archiver.capture import hook; hook.main([]); print(*set(sys.modules) - allowed)"
+        f"from archiver.capture import hook; hook.main(['--agent={agent}'])\n"
+        "print(*set(sys.modules) - allowed)"
     )
     machine.program = [sys.executable, "-S", "-c", listing]
     machine.env["CLAUDE_PROJECT_DIR"] = session.project
 
     loaded = {name.partition(".")[0] for name in machine.hook(session, event).out.split()}
 
-    assert loaded == {"archiver", "__future__"}
+    assert loaded == {"archiver", f"archiver_{agent}", "__future__"}
 
 
 def test_everything_it_writes_is_private(machine, session):

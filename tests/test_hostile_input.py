@@ -11,6 +11,7 @@ import msgspec
 import pytest
 import zstandard
 from archiver_claude import conversation, rows
+from archiver_claude.agent import AGENT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -162,7 +163,7 @@ def test_any_line_gives_rows_of_well_formed_text(line):
             conversation.changed_files(row)
         ):
             assert text.encode().decode() == text
-    assert (figures.context([line]).tokens or 0) >= 0
+    assert (figures.context(AGENT.rows, [line]).tokens or 0) >= 0
 
 
 @given(

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 import zstandard
+from archiver_claude.agent import AGENT
 
 from archiver.capture.save import Saver
 from archiver.format import manifest as manifests
@@ -118,7 +119,7 @@ def test_sidecars_past_the_manifests_limit_are_named(machine, session, monkeypat
     for number in range(200):
         session.tool_result(f"{number}.txt", b"%d" % number)
 
-    [failure] = Saver(Policy()).sweep().failures
+    [failure] = Saver(Policy()).sweep([AGENT]).failures
 
     assert "more sidecars" in failure and 50 < len(machine.manifests()[0]["files"]) < 100
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from archiver_claude.agent import AGENT
 
 from archiver.agents.trail import Trail
 from archiver.capture.plan import Facts, Step, decide
@@ -83,6 +84,6 @@ def test_a_trail_is_the_same_wherever_it_is_cut(session):
     lines = [json.dumps([1]).encode(), *session.data.splitlines()]
 
     for cut in range(len(lines) + 1):
-        trail = Trail().continued(lines[:cut]).continued(lines[cut:])
+        trail = Trail().continued(AGENT.rows, lines[:cut]).continued(AGENT.rows, lines[cut:])
         assert trail.prompted_in == {trail.first, "/elsewhere"}
         assert trail.visited == trail.prompted_in | {"/tmp"}

@@ -13,25 +13,9 @@ from tests.support.servers import program
 from tests.test_masking import TOKEN
 
 IMPATIENT = (
-    "from archiver.plugin_host import registry; registry.DEADLINE_SECONDS = 1.5; "
+    "from archiver.plugin_host import isolation; isolation.DEADLINE_SECONDS = 1.5; "
     "from archiver.__main__ import main; main()"
 )
-
-
-@pytest.fixture
-def plug_in(machine, tmp_path):
-    """Make a module a plugin, as installing its package would."""
-    machine.env["PYTHONPATH"] = str(site := tmp_path / "site")
-
-    def install(name, source):
-        (info := site / f"archiver_{name}-1.2.dist-info").mkdir(parents=True)
-        (info / "METADATA").write_text(
-            f"Metadata-Version: 2.1\nName: archiver-{name}\nVersion: 1.2\n"
-        )
-        (info / "entry_points.txt").write_text(f"[archiver]\n{name} = plugin_{name}\n")
-        (site / f"plugin_{name}.py").write_text(source)
-
-    return install
 
 
 @pytest.fixture
@@ -153,7 +137,7 @@ def test_an_unknown_url_lists_the_plugins_and_a_bundled_scheme_can_be_taken_over
     machine, session, plug_in, four_methods, tmp_path
 ):
     error = machine("install", "nowhere://x", code=1).err
-    assert "no plugin takes nowhere://x" in error and "fsspec, gcs, local, s3" in error
+    assert "no plugin takes nowhere://x" in error and "local, s3" in error
 
     plug_in("s3", four_methods.replace("demo://", "s3://"))
     machine("install", f"s3://{tmp_path}/taken")
@@ -222,3 +206,64 @@ def test_an_outage_while_opening_a_storage_is_no_refusal(machine, session, plug_
     assert "the service is down" in machine("push", code=1).err
     assert machine.greeting(session) == ""
     assert machine.json("list")[0]["session_id"] == session.id
+
+
+WRAPS = """
+import archiver, pathlib
+def note(text):
+    with open(pathlib.Path.home() / "heard", "a") as file:
+        print(text, file=file)
+
+@archiver.hookimpl(wrapper=True)
+def archiver_open_storage(url):
+    storage = yield
+    note(type(storage).__name__)
+    return storage
+
+@archiver.hookimpl(specname="archiver_snapshot_stored", tryfirst=True)
+def archiver_one(): note("first")
+
+@archiver.hookimpl(specname="archiver_snapshot_stored")
+def archiver_other(): note("second")
+"""
+
+
+def test_hooks_mean_what_they_do_in_pluggy(machine, session, bucket, plug_in):
+    plug_in("wraps", WRAPS)
+    machine.hook(session.says("More."))
+    machine.settle()
+
+    assert (machine.home / "heard").read_text().split() == ["FolderStorage", "first", "second"]
+
+
+@pytest.mark.parametrize(
+    "body", ["1 / 0; yield", "yield; 1 / 0", "yield; yield", "yield; return 7", "return; yield"]
+)
+def test_a_faulty_wrapper_changes_nothing(machine, session, bucket, plug_in, body):
+    plug_in("wraps", OPENS.replace("hookimpl", "hookimpl(wrapper=True)") + body)
+    machine.hook(session.says("More."))
+    machine("push")
+
+    assert len(manifests_in(bucket)) == 1
+    assert "Problem: plugin 'wraps'" in machine("plugins").out
+
+
+def test_a_plugin_hears_of_each_new_snapshot_with_no_destination(machine, session, plug_in):
+    reads_it = "open(os.environ['HOME'] + '/heard', 'ab')"
+    reads_it += ".write(archiver.open_archive().read(snapshot.ref))"
+    plug_in("hears", HEARS.replace("stored", "sealed") + reads_it)
+    machine.hook(session), machine.settle()
+    other = machine.session().says("Another.")
+    machine("save", other.path), machine("save", other.path)
+
+    assert (machine.home / "heard").read_bytes() == session.data + other.data
+
+
+@pytest.mark.parametrize("fault", ["print('noise')", "1 / 0"])
+def test_a_mended_plugin_is_no_longer_blamed(machine, session, bucket, plug_in, tmp_path, fault):
+    plug_in("mended", HEARS + fault)
+    machine.hook(session.says("More.")), machine.settle()
+    assert "'mended'" in machine("status").out
+
+    (tmp_path / "site" / "plugin_mended.py").write_text(HEARS + "pass")
+    assert "'mended'" not in machine("status").out

@@ -4,6 +4,7 @@ import sys
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from archiver.agents import trail
 from archiver.capture import seal, tidying
@@ -75,7 +76,10 @@ def look_only_at_the_first_folder(patch):
 
 
 def believe_the_folder_that_a_fork_stamps(patch):
-    patch.setattr(trail, "_environment", lambda row: None)
+    real = trail.Trail._follow
+    patch.setattr(
+        trail.Trail, "_follow", lambda self, row: real(self, replace(row, workspace=None))
+    )
 
 
 def take_a_fresh_file_for_a_new_session(patch):

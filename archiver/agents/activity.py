@@ -6,8 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from archiver_claude import conversation, rows
-
+from archiver.agents.rows import Parse
 from archiver.system.span import MAX_LINE_SIZE, lines_backward
 
 _ROWS_COMPARED = 6  # a compaction copies a few older rows to the end
@@ -18,23 +17,26 @@ class Said(NamedTuple):
     """A prompt, a reply or a compaction."""
 
     time_ns: int
-    uuid: str
+    id: str
 
 
-def last_said(blocks_backward: Iterable[bytes]) -> Said | None:
-    """Return the last such row's uuid, and the latest time among the last few."""
-    last = list(islice(_said(lines_backward(blocks_backward, MAX_LINE_SIZE)), _ROWS_COMPARED))
-    return Said(max(said.time_ns for said in last), last[0].uuid) if last else None
+def last_said(parse: Parse, blocks_backward: Iterable[bytes]) -> Said | None:
+    """Return the last such row's id, and the latest time among the last few."""
+    last = list(
+        islice(_said(parse, lines_backward(blocks_backward, MAX_LINE_SIZE)), _ROWS_COMPARED)
+    )
+    last_id = next((said.id for said in last if said.id), "")
+    return Said(max(said.time_ns for said in last), last_id) if last else None
 
 
-def _said(lines: Iterable[bytes]) -> Iterator[Said]:
+def _said(parse: Parse, lines: Iterable[bytes]) -> Iterator[Said]:
     horizon = time.time_ns() + _MOST_CLOCK_ERROR_NS
     for line in lines:
-        for row in reversed(rows.parse(line)):
-            moment = time_ns(row.timestamp)
+        for row in reversed(parse(line)):
+            moment = time_ns(row.time)
             # A date far in the future would make a session look new for years.
-            if 0 < moment < horizon and conversation.is_said(row):
-                yield Said(moment, row.uuid or "")
+            if 0 < moment < horizon and row.is_said:
+                yield Said(moment, row.id or "")
 
 
 def time_ns(timestamp: str | None) -> int:

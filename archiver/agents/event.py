@@ -1,11 +1,9 @@
-"""What the client tells a hook, and what a hook may answer."""
+"""What a client tells its hook."""
 
 from __future__ import annotations
 
 import os
 import time
-
-from archiver_claude import paths
 
 from archiver.errors import ArchiverError
 from archiver.system import posix, quick_json
@@ -23,19 +21,23 @@ SUBAGENT_STOP = "SubagentStop"
 EVENTS = (PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP)
 FIGURES = ("token_count", "context_window_size", "usage_percent", "auto_compact_threshold")
 
-BLOCKING_EXIT_CODE = 2
-MAX_CONTEXT_CHARS = 10_000
 MAX_PAYLOAD_SIZE = 32 << 20
 _READ_SECONDS = 5
 
 
-class Payload:
-    """A field of the wrong type counts as absent: no oddity is a reason to lose a transcript."""
+class Event:
+    """A hook call, read from the fields that most clients send. A plugin may change any attribute.
+
+    A field of the wrong type counts as absent: no oddity is a reason to lose a transcript.
+    """
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
-        event = (self._text("hook_event_name") or "").strip() or PRE_COMPACT
-        self.event = next((known for known in EVENTS if known.lower() == event.lower()), event)
+        name = (self._text("hook_event_name") or "").strip() or PRE_COMPACT
+        self.name = next((known for known in EVENTS if known.lower() == name.lower()), name)
+        self.given_name = self.name
+        # The project that the client runs the hook for, if it says.
+        self.project: str | None = None
         self.trigger = (self._text("trigger", 64) or "").strip().lower() or None
         self.source = self._text("source")
         self.cwd = self._text("cwd") or None
@@ -43,8 +45,9 @@ class Payload:
         self.agent_id = self._text("agent_id", 200) or None
         self.custom_instructions = self._text("custom_instructions", 100_000)
         path = fields.get("transcript_path")
-        self._path = path if isinstance(path, str) and "\0" not in path else ""
-        stem = os.path.splitext(os.path.basename(well_formed(self._path)))[0]
+        path = path if isinstance(path, str) and "\0" not in path else ""
+        self.transcript_path = os.path.abspath(os.path.expanduser(path)) if path else ""
+        stem = os.path.splitext(os.path.basename(well_formed(path)))[0]
         self.names_its_session = bool(self._text("session_id"))
         self.session_id = self._text("session_id") or stem[:4096]
 
@@ -56,13 +59,6 @@ class Payload:
     def _text(self, name: str, limit: int = 4096) -> str | None:
         value = self._fields.get(name)
         return well_formed(value[:limit]) if isinstance(value, str) else None
-
-    @property
-    def given_path(self) -> str:
-        return os.path.abspath(os.path.expanduser(self._path)) if self._path else ""
-
-    def transcript(self) -> str | None:
-        return paths.find_transcript(self.given_path, self.session_id)
 
 
 def _figure(value: object) -> float | None:
@@ -76,7 +72,7 @@ def _figure(value: object) -> float | None:
     return int(value) if value == int(value) else value
 
 
-def parse(data: bytes) -> Payload:
+def parse(data: bytes) -> dict[str, Any]:
     try:
         fields = quick_json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -84,10 +80,10 @@ def parse(data: bytes) -> Payload:
         raise ArchiverError(f"the payload on stdin is not JSON: {cause}") from None
     if not isinstance(fields, dict):
         raise ArchiverError("the payload on stdin is not a JSON object")
-    return Payload(fields)
+    return fields
 
 
-def read(descriptor: int) -> Payload:
+def read(descriptor: int) -> dict[str, Any]:
     """Read a payload from a stream that may never be closed."""
     deadline = time.monotonic() + _READ_SECONDS
     data = bytearray()
@@ -103,15 +99,3 @@ def read(descriptor: int) -> Payload:
             except ArchiverError:
                 continue
     return parse(bytes(data))
-
-
-def session_start_reply(for_user: str | None, for_model: str | None) -> str:
-    reply: dict[str, object] = {}
-    if for_user:
-        reply["systemMessage"] = for_user
-    if for_model:
-        reply["hookSpecificOutput"] = {
-            "hookEventName": SESSION_START,
-            "additionalContext": for_model,
-        }
-    return quick_json.dumps(reply) if reply else ""

@@ -4,10 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from archiver_claude import conversation, rows
-from archiver_claude.conversation import Kind
-
 from archiver.agents.event import FIGURES
+from archiver.agents.rows import Kind, Parse, Speaker
 from archiver.system.span import MAX_LINE_SIZE, lines, lines_backward
 
 TITLE_SCAN_SIZE = 1 << 17
@@ -19,25 +17,24 @@ _SENT_TO_MODEL = {Kind.PROMPT, Kind.RESULT, Kind.NOTE, Kind.SUMMARY}
 class Context(NamedTuple):
     tokens: int | None
     model: str | None
+    window: int | None = None
 
 
-def context(blocks_backward: Iterable[bytes], *, subagent: bool = False) -> Context:
+def context(parse: Parse, blocks_backward: Iterable[bytes], *, subagent: bool = False) -> Context:
     """Return the last reply's own count, plus an estimate of what was added after it."""
     added = 0
     compacted = False
     for line in lines_backward(blocks_backward, MAX_LINE_SIZE):
-        for row in reversed(rows.parse(line)):
-            if row.is_sidechain and not subagent:
+        for row in reversed(parse(line)):
+            if row.is_subagents and not subagent:
                 continue
-            compacted = compacted or row.is_boundary
-            if row.message and (usage := row.usage):
+            compacted = compacted or row.compaction is not None
+            if usage := row.usage:
                 # A count from before a compaction says nothing of the context after it.
                 tokens = usage.read + usage.written + round(added / _BYTES_PER_TOKEN)
-                return Context(None if compacted else tokens, row.message.model)
-            if row.type == "user":
-                sent = (
-                    entry for entry in conversation.entries(row) if entry.kind in _SENT_TO_MODEL
-                )
+                return Context(None if compacted else tokens, usage.model, usage.window)
+            if row.speaker is Speaker.USER:
+                sent = (entry for entry in row.entries if entry.kind in _SENT_TO_MODEL)
                 added += sum(len(entry.text.encode()) for entry in sent)
     return Context(None, None)
 
@@ -58,31 +55,19 @@ def usage_percent(tokens: float | None, window: float | None) -> int | None:
     return math.floor(tokens / window * 100 + 0.5)  # halves go up, as in JavaScript
 
 
-def given_title(tail: bytes) -> str | None:
-    """Return the name that the user, or else the client, last gave the session."""
-    named = [
-        row
-        for line in reversed(tail.split(b"\n"))
-        if b'-title"' in line[:100]
-        for row in rows.parse(line)
-    ]
-    titles = [row.custom_title for row in named] + [row.ai_title for row in named]
-    return next((_shortened(title) for title in titles if title), None)
-
-
-def opening_title(blocks: Iterable[bytes]) -> str | None:
-    """Return the start of the first prompt, or an old client's summary where there is none."""
-    summary = None
+def opening_title(parse: Parse, blocks: Iterable[bytes]) -> str | None:
+    """Return the start of the first prompt, or where there is none, a title that a row has."""
+    title = None
     for line in lines(blocks):
-        for row in rows.parse(line):
-            summary = summary or row.summary
-            for entry in conversation.entries(row) if row.type == "user" else ():
+        for row in parse(line):
+            title = title or row.title
+            for entry in row.entries if row.speaker is Speaker.USER else ():
                 if entry.kind is Kind.PROMPT and entry.text.strip():
-                    return _shortened(entry.text)
-    return _shortened(summary) if summary else None
+                    return shortened(entry.text)
+    return shortened(title) if title else None
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     """Cut between words, so that masking never meets half a secret."""
     line = text.strip().partition("\n")[0].strip()
     return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rpartition(" ")[0] + " …"

@@ -1,4 +1,4 @@
-"""The hook's entries in the client's settings.json."""
+"""The hook's entries in a client's settings."""
 
 import json
 import os
@@ -7,25 +7,17 @@ import shlex
 import shutil
 import stat
 import sys
-from collections.abc import Iterator
 from typing import Any
 
-from archiver_claude import paths
-
-from archiver.agents import event as payload
+from archiver.agents import jsonc
+from archiver.agents.hook import TIMEOUT_SECONDS
+from archiver.agents.names import DEFAULT_AGENT
 from archiver.errors import ArchiverError
 from archiver.system import posix
 
-TIMEOUT_SECONDS = 60
-_SESSION_END_DEFAULT_SECONDS = 1.5
-
 Json = dict[str, Any]
 
-
-def settings_path(project: str | None = None) -> str:
-    if project:
-        return os.path.join(project, ".claude", "settings.local.json")
-    return os.path.join(paths.config_folder(), "settings.json")
+_ENDING = re.compile(r"( --agent[ =][\w-]+)?( 2>/dev/null \|\| true)?$")
 
 
 def program() -> str:
@@ -36,18 +28,18 @@ def program() -> str:
     return shlex.join([sys.executable, "-EP", "-m", "archiver"])
 
 
-def keep_out_of_git(project: str) -> None:
+def keep_out_of_git(project: str, path: str) -> None:
     """The hook's command has this user's own paths in it, which must not be committed."""
     import subprocess
 
-    path = settings_path(project)
     folder, name = os.path.split(path)
     if shutil.which("git"):
         listing = ["git", "-C", project, "-c", "core.fsmonitor=", "ls-files", "--", path]
         if subprocess.run(listing, capture_output=True, check=False).stdout:
             raise ArchiverError(
                 f"git tracks {path}, and the hook's command has your own paths in it; "
-                f"run `git rm --cached .claude/{name}`, or leave out --scope project"
+                f"run `git rm --cached {os.path.relpath(path, project)}`, "
+                "or leave out --scope project"
             )
     ignore_file = os.path.join(folder, ".gitignore")
     if not os.path.exists(ignore_file):
@@ -60,10 +52,7 @@ def keep_out_of_git(project: str) -> None:
 
 def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
     """Check an entry's program. A project's settings may be a stranger's, so none is run."""
-    try:
-        words = [word for word in shlex.split(_command(entry)) if not re.match(r"\w+=", word)]
-    except ValueError:
-        return None
+    words = [word for word in _words(entry) if not re.match(r"\w+=", word)]
     is_module = words[-3:] == ["-m", "archiver", "hook"] and len(words) <= 5
     if not is_module and words[1:] != ["hook"]:
         return None  # the user built a command of their own around it
@@ -79,20 +68,50 @@ def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
     return None
 
 
-class ClientSettings:
-    """One settings file, of which only archiver's own entries are ever changed."""
+class HookFile:
+    """A JSON file with `hooks` by event. Only archiver's own entries are ever changed."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    events: tuple[str, ...]
+    """The client's names for those that archiver wants. The first is its compaction."""
+    allows_comments = False
+    keeps_positions = False
+    """True if moving another hook's group would harm it, so that an emptied one must stay."""
+
+    def __init__(self, agent: str, path: str) -> None:
+        self.agent, self.path = agent, path
         try:
             self._original = posix.read_file(path, 64 << 20)
         except FileNotFoundError:
             self._original = b""
         self._values = self._parse()
 
+    @property
+    def agent_option(self) -> str:
+        return "" if self.agent == DEFAULT_AGENT else f" --agent {self.agent}"
+
+    @property
+    def command(self) -> str:
+        return f"{program()} hook{self.agent_option}"
+
+    @property
+    def is_registered(self) -> bool:
+        return any(map(self.entries, self.events))
+
+    def group(self, event: str, trigger: str | None) -> Json | None:
+        """Return what to register for an event, if anything. `trigger` limits it to compactions."""
+        if trigger and event != self.events[0]:
+            return None
+        entry = {"type": "command", "command": self.command, "timeout": TIMEOUT_SECONDS}
+        return {"matcher": trigger, "hooks": [entry]} if trigger else {"hooks": [entry]}
+
+    def next_step(self) -> str | None:
+        """Return what the user must still do before the client runs the hook."""
+        return None
+
     def _parse(self) -> Json:
         try:
             text = self._original.decode("utf-8-sig")
+            text = jsonc.without_comments(text) if self.allows_comments else text
             values = json.loads(text, object_pairs_hook=_unique) if text.strip() else {}
         except json.JSONDecodeError as error:
             raise self._refusal(f"line {error.lineno} is not valid JSON ({error.msg})") from None
@@ -105,7 +124,7 @@ class ClientSettings:
             raise self._refusal("line 1 does not start a JSON object")
         hooks = values.get("hooks") or {}
         if not isinstance(hooks, dict) or not all(
-            isinstance(hooks.get(event, []), list) for event in payload.EVENTS
+            isinstance(hooks.get(event, []), list) for event in self.events
         ):
             raise self._refusal('"hooks" is not an object with a list for each event')
         return values
@@ -113,47 +132,66 @@ class ClientSettings:
     def _refusal(self, cause: str) -> ArchiverError:
         return ArchiverError(f"{self.path}: {cause}; it is untouched, so mend it and try again")
 
-    def entries(self, event: str) -> Iterator[Json]:
-        """Yield the entries that run archiver's hook, hand-written ones too."""
-        for group in (self._values.get("hooks") or {}).get(event, []):
-            for entry in _entries_in(group):
-                if re.search(r"archiver['\"]? hook\b", _command(entry)):
-                    yield entry
+    def groups(self, event: str) -> list[Any]:
+        groups: list[Any] = (self._values.get("hooks") or {}).get(event, [])
+        return groups
+
+    def entries(self, event: str) -> dict[tuple[int, int], Json]:
+        """Return the entries that run archiver's hook, hand-written ones too, by their places."""
+        return {
+            (group_index, index): entry
+            for group_index, group in enumerate(self.groups(event))
+            for index, entry in enumerate(_entries_in(group))
+            if re.search(r"archiver['\"]? hook\b", _command(entry))
+        }
 
     def register(self, trigger: str | None) -> None:
-        values = self._without_ours()
-        hooks = values["hooks"] = values.get("hooks") or {}
-        entry = {"type": "command", "command": f"{program()} hook", "timeout": TIMEOUT_SECONDS}
-        for event in [payload.PRE_COMPACT] if trigger else payload.EVENTS:
-            group = {"matcher": trigger} if trigger else {}
-            hooks.setdefault(event, []).append({**group, "hooks": [entry]})
-        self._save(values)
+        self._save(self._with({event: self.group(event, trigger) for event in self.events}))
 
     def unregister(self) -> bool:
         """Remove the entries, and tell whether there were any."""
-        return self._save(self._without_ours())
+        return self._save(self._with(dict.fromkeys(self.events)))
 
-    def _without_ours(self) -> Json:
+    def _with(self, wanted: dict[str, Json | None]) -> Json:
         values = self._parse()
-        hooks = values.get("hooks") or {}
-        for event in payload.EVENTS:
-            for group in list(hooks.get(event, [])):
-                for entry in list(filter(_is_ours, _entries_in(group))):
-                    group["hooks"].remove(entry)
-                    if not group["hooks"]:
-                        hooks[event].remove(group)
-                    if not hooks[event]:
-                        del hooks[event]
-                    if not hooks:
-                        del values["hooks"]
-        return values
+        hooks = before = values.get("hooks") or {}
+        for event, group in wanted.items():
+            groups = hooks.get(event, [])
+            if (changed := self._groups_with(groups, group)) != groups:
+                hooks = hooks | {event: changed}
+                if not changed:
+                    del hooks[event]
+        if hooks == before:
+            return values
+        values["hooks"] = hooks
+        return {name: value for name, value in values.items() if hooks or name != "hooks"}
+
+    def _groups_with(self, groups: list[Any], wanted: Json | None) -> list[Any]:
+        """Put the wanted group where archiver's was, or else last."""
+        changed = []
+        for index, group in enumerate(groups):
+            others = [entry for entry in _entries_in(group) if not _is_ours(entry)]
+            if len(others) == len(_entries_in(group)):
+                changed.append(group)
+            elif wanted and not others:
+                changed.append(wanted)
+                wanted = None
+            elif others or (self.keeps_positions and index < len(groups) - 1):
+                changed.append(group | {"hooks": others})
+        return [*changed, wanted] if wanted else changed
+
+    def _text_of(self, values: Json) -> str:
+        before = self._original.decode("utf-8-sig")
+        if (bare := jsonc.without_comments(before)) != before:
+            return jsonc.edited(before if bare.strip() else before + "\n{}\n", values)
+        indent = re.search(r'\n([ \t]+)"', before)
+        text = json.dumps(values, indent=indent[1] if indent else 2, ensure_ascii=False)
+        return (text + "\n").replace("\n", "\r\n" if "\r\n" in before else "\n")
 
     def _save(self, values: Json) -> bool:
         if values == self._values:
             return False
-        indent = re.search(rb'\n([ \t]+)"', self._original)
-        text = json.dumps(values, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
-        text = (text + "\n").replace("\n", "\r\n" if b"\r\n" in self._original else "\n")
+        text = self._text_of(values)
         target = os.path.realpath(self.path)
         posix.make_folder(os.path.dirname(target))
         mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o600
@@ -178,30 +216,17 @@ def _command(entry: object) -> str:
     return str(entry.get("command", "")) if isinstance(entry, dict) else ""
 
 
+def _words(entry: object) -> list[str]:
+    """Split an entry's command, and leave off the endings that `install` may add."""
+    try:
+        return shlex.split(_ENDING.sub("", _command(entry)))
+    except ValueError:
+        return []
+
+
 def _is_ours(entry: object) -> bool:
     """Tell a bare `archiver hook` from a command that the user built around one."""
-    try:
-        first, *rest = shlex.split(_command(entry))
-    except ValueError:
-        return False
+    first, *rest = _words(entry) or [""]
     if os.path.basename(first) == "archiver":
         return rest == ["hook"]
     return rest in (["-EP", "-m", "archiver", "hook"], ["-m", "archiver", "hook"])
-
-
-def time_allowed(event: str) -> float:
-    """Return the seconds after which the client will kill this event's hook."""
-    files = [settings_path()]
-    if project := paths.hook_project():
-        files += [settings_path(project), os.path.join(project, ".claude", "settings.json")]
-    default = _SESSION_END_DEFAULT_SECONDS if event == payload.SESSION_END else TIMEOUT_SECONDS
-    limits: list[float] = [TIMEOUT_SECONDS]
-    for path in files:
-        try:
-            limits += [
-                float(entry.get("timeout", default))
-                for entry in ClientSettings(path).entries(event)
-            ]
-        except (ArchiverError, OSError, TypeError, ValueError):
-            continue  # the client cannot have taken a limit from it either
-    return min(limits)

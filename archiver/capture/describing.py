@@ -1,6 +1,7 @@
 """The manifest of a new snapshot: its figures, its title, and when it was last active."""
 
 import time
+from itertools import islice
 
 from archiver.agents import activity, figures
 from archiver.agents.event import PRE_COMPACT
@@ -9,6 +10,7 @@ from archiver.format import checkpoints, keys
 from archiver.format.manifest import File, Manifest
 from archiver.state import home, notes
 from archiver.system import posix
+from archiver.system.span import lines
 from archiver.system.text import well_formed
 
 
@@ -17,12 +19,16 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
     is_subagent = header.agent_id is not None
     context = figures.Context(None, None)
     if not is_subagent or len(survey.contents) > 1:
-        context = figures.context(survey.blocks_backward(survey.contents[-1]), subagent=is_subagent)
-    window = notes.window(survey.state.session, context.model, subagent=is_subagent)
+        blocks = survey.blocks_backward(survey.contents[-1])
+        context = figures.context(survey.agent.rows, blocks, subagent=is_subagent)
+    window = context.window or notes.window(
+        survey.state.session, context.model, subagent=is_subagent
+    )
     token_source = "transcript" if context.tokens is not None else None
     if header.figures.get("token_count") is not None:
         token_source = "payload"
     project = survey.decisions.restored_to or (newest and newest.project) or header.project
+    project = project or _first_folder(survey)
     project = project and well_formed(project)
     snapshot_id = survey.snapshot_id
     if previous and replaces_previous:
@@ -31,6 +37,7 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
         id=snapshot_id,
         capture_id=header.capture_id,
         created=keys.timestamp_at(header.time),
+        agent=header.agent,
         user=survey.state.user,
         session_id=well_formed(header.session_id),
         project=project,
@@ -50,18 +57,25 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
     )
 
 
+def _first_folder(survey: Survey) -> str | None:
+    opening = islice(lines(survey.blocks(survey.contents[0])), 200)
+    folders = (row.folder for line in opening for row in survey.agent.rows(line))
+    return next(filter(None, folders), None)
+
+
 def _title(survey: Survey) -> str | None:
-    transcript, previous = survey.contents[0], survey.previous
-    return (
-        figures.given_title(transcript.rest.last(figures.TITLE_SCAN_SIZE).read())
-        or (previous and previous.title)
-        or figures.opening_title(survey.blocks(transcript))
-    )
+    header, transcript, previous = survey.header, survey.contents[0], survey.previous
+    tail = transcript.rest.last(figures.TITLE_SCAN_SIZE).read()
+    if given := survey.agent.title(header.transcript_path, header.session_id, tail):
+        return well_formed(figures.shortened(given))
+    if previous and previous.title:
+        return previous.title
+    return figures.opening_title(survey.agent.parser(), survey.blocks(transcript))
 
 
 def _last_active(survey: Survey) -> str | None:
     times = [activity.time_ns(survey.previous.last_active) if survey.previous else 0]
-    if said := activity.last_said(survey.blocks_backward(survey.contents[0])):
+    if said := activity.last_said(survey.agent.rows, survey.blocks_backward(survey.contents[0])):
         times.append(min(said.time_ns, time.time_ns()))
     if survey.header.event == PRE_COMPACT:
         times.append(survey.header.time)

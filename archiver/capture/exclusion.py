@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from archiver_claude import paths
-
 from archiver.settings import projects
 from archiver.state import notes, notices
 from archiver.state.decisions import Decisions
@@ -12,16 +10,22 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from archiver.agents.hook import AgentHook
     from archiver.settings.policy import Policy
 
 
 def is_plainly_excluded(
-    session: str, transcript: str, policy: Policy, here: str | None = None, cwd: str | None = None
+    hook: AgentHook,
+    session: str,
+    transcript: str,
+    policy: Policy,
+    here: str | None = None,
+    cwd: str | None = None,
 ) -> bool:
     """Check where a session began, and where its hook is. Sealing checks every row."""
     if not policy.exclude:
         return False
-    began, marked = paths.project_of(transcript), Decisions(session).excluded_in
+    began, marked = hook.project_of(transcript), Decisions(session).excluded_in
     if folder := policy.first_excluded([*marked, began, here, cwd]):
         mark(session, folder, [began, here], policy)
     return folder is not None

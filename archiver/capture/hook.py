@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import time
 
-from archiver_claude import paths
-
-from archiver.agents import event as payload
+from archiver.agents import event as events
+from archiver.agents import hook as agent_hooks
+from archiver.agents import names
 from archiver.agents.event import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.capture import exclusion, spool
 from archiver.errors import ArchiverError, describe
@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 
 HELP = """Save the session named by the hook payload on stdin.
 
-Claude Code runs this; `archiver install` sets that up. It exits 0 once the transcript is safely
-on disk, and 1 on a failure. Only a rule with block_on_failure makes it exit 2.
+The agent runs this; `archiver install` sets that up. Without --agent NAME, it is Claude Code.
+It exits 0 once the transcript is safely on disk, and 1 on a failure.
+Only a rule with block_on_failure makes it exit 2.
 """
 
 
@@ -46,15 +47,26 @@ def main(arguments: list[str]) -> int:
             if os.isatty(0):
                 return 0
         try:
-            call = HookCall(payload.read(0))
+            fields = events.read(0)
         except ArchiverError:
             if "--help" in arguments or "-h" in arguments:
                 return 0
             raise
-        call.run()
+        agent = _agent_in(arguments)
+        hook = agent_hooks.load(agent)
+        if event := hook.parse(fields):
+            call = HookCall(agent, hook, event)
+            call.run()
     except BaseException as error:
         return _fail(call, error)
     return 0
+
+
+def _agent_in(arguments: list[str]) -> str:
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    if "--agent" not in words[:-1]:
+        return names.DEFAULT_AGENT
+    return names.agent_name(words[words.index("--agent") + 1])
 
 
 def _fail(call: HookCall | None, error: BaseException) -> int:
@@ -62,12 +74,13 @@ def _fail(call: HookCall | None, error: BaseException) -> int:
     try:
         if not (call and call.ticket):
             problems.report(problems.HOOK, f"a hook failed, and saved nothing: {cause}")
-        if call and call.rule.get("block_on_failure") and _may_block(call.session):
+        blocking = call and call.rule.get("block_on_failure") and call.hook.blocking_exit_code
+        if call and blocking and _may_block(call.session):
             _say(
                 2,
                 f"archiver blocked this compaction: {cause}. Mend that, or compact again to go on.",
             )
-            return payload.BLOCKING_EXIT_CODE
+            return blocking
     except Exception:
         pass  # ARCHIVER_HOME itself is what failed, and the cause is printed next
     _say(2, f"archiver: {cause}")
@@ -92,9 +105,9 @@ def _say(stream: int, text: str) -> None:
 class HookCall:
     """One run of the hook."""
 
-    def __init__(self, given: payload.Payload) -> None:
+    def __init__(self, agent: str, hook: agent_hooks.AgentHook, given: events.Event) -> None:
         self.started = time.monotonic()
-        self.payload = given
+        self.agent, self.hook, self.event = agent, hook, given
         self.policy = Policy()
         self.session = keys.name_of(given.session_id)
         self.rule: RuleDigest = {}
@@ -105,7 +118,7 @@ class HookCall:
             from archiver import upgrade
 
             upgrade.run()
-        event = self.payload.event
+        event = self.event.name
         if event == SESSION_START:
             self._start_session()
         elif event in (STOP, SUBAGENT_STOP):
@@ -117,16 +130,19 @@ class HookCall:
         elif event in (PRE_COMPACT, SESSION_END):
             self._save()
 
+    def _transcript(self) -> str | None:
+        return self.hook.find(self.event.transcript_path, self.event.session_id)
+
     def _is_excluded(self, transcript: str) -> bool:
         return exclusion.is_plainly_excluded(
-            self.session, transcript, self.policy, paths.hook_project(), self.payload.cwd
+            self.hook, self.session, transcript, self.policy, self.event.project, self.event.cwd
         )
 
     def _note_window(self) -> None:
-        given = self.payload
+        given = self.event
         size = given.figures["context_window_size"]
-        if size and not self.policy.first_excluded([paths.hook_project(), given.cwd]):
-            is_subagent = given.event == SUBAGENT_STOP
+        if size and not self.policy.first_excluded([self.event.project, given.cwd]):
+            is_subagent = given.name == SUBAGENT_STOP
             notes.note_window(self.session, given.model, size, subagent=is_subagent)
 
     def _retry_what_is_owed(self) -> None:
@@ -136,33 +152,33 @@ class HookCall:
     def _start_session(self) -> None:
         from archiver.capture import greeting
 
-        given, note = self.payload, None
+        given, note = self.event, None
         if not given.agent_id:
             if given.source == "compact":
                 note = self._recall()
-            if reply := payload.session_start_reply(greeting.for_user(self.policy), note):
+            if reply := self.hook.reply(given, greeting.for_user(self.policy), note):
                 _say(1, reply)
         if given.source in (None, "startup"):
-            spool.start_worker("--sweep", f"--except={self.session}")
+            spool.start_worker(f"--sweep={self.agent}", f"--except={self.session}")
         else:
             self._retry_what_is_owed()
 
     def _recall(self) -> str | None:
-        transcript = self.payload.transcript()
+        transcript = self._transcript()
         if not transcript or self._is_excluded(transcript):
             return None
         from archiver.capture import recall
 
-        return recall.note_for(self.session, transcript, self.policy)
+        return recall.note_for(self.agent, self.session, transcript, self.policy)
 
     def _ask_for_checkpoint(self) -> None:
         """Read nothing of the transcript, so that a turn's end costs the same at any size."""
-        given, asked = self.payload, time.time_ns()
-        if not given.names_its_session and not self._name_after(given.transcript()):
+        given, asked = self.event, time.time_ns()
+        if not given.names_its_session and not self._name_after(self._transcript()):
             return
-        project = paths.hook_project() or given.cwd
+        project = self.event.project or given.cwd
         own_url = self.policy.environment_url(project)
-        header = self._header(given.given_path, project, own_url)
+        header = self._header(given.transcript_path, project, own_url)
         self.ticket = spool.submit_turn(self.session, header)
         spool.start_worker(f"--turn={self.ticket}", *([f"--own={own_url.id}"] if own_url else []))
         if environment.must_wait():
@@ -172,8 +188,10 @@ class HookCall:
         if transcript:
             from archiver.capture import naming
 
-            self.payload.session_id = naming.session_id_for(self.payload.session_id, transcript)
-            self.session = keys.name_of(self.payload.session_id)
+            self.event.session_id = naming.session_id_for(
+                self.agent, self.event.session_id, transcript
+            )
+            self.session = keys.name_of(self.event.session_id)
         return bool(transcript)
 
     def _wait(self, header: dict[str, Any], asked_ns: int) -> None:
@@ -183,13 +201,13 @@ class HookCall:
             self.session,
             header["destinations"],
             self.policy,
-            header["event"],
+            self.hook.seconds_allowed(header["event"]),
             self.started,
             asked_ns,
         )
 
     def _save(self) -> None:
-        given, transcript = self.payload, self.payload.transcript()
+        given, transcript = self.event, self._transcript()
         if not given.names_its_session:
             self._name_after(transcript)
         if not transcript or self._is_excluded(transcript) or self._stays_deleted():
@@ -198,16 +216,16 @@ class HookCall:
 
         files = self._open_files(transcript)
         compacted = list(files.values())[-1]
-        if given.event == PRE_COMPACT and self.policy.may_wait(given.trigger):
+        if given.name == PRE_COMPACT and self.policy.may_wait(given.trigger):
             from archiver.capture import waiting
 
-            usage = waiting.usage(self.session, given, compacted)
+            usage = waiting.usage(self.agent, self.session, given, compacted)
             self.rule = self.policy.rule(given.trigger, usage)
-        project = paths.hook_project() or paths.project_of(transcript) or given.cwd
+        project = self.event.project or self.hook.project_of(transcript) or given.cwd
         own_url = self.policy.environment_url(project)
         header = self._header(transcript, project, own_url)
         self.ticket, lock = spool.submit(self.session, header, files)
-        if given.event == PRE_COMPACT and not given.agent_id:
+        if given.name == PRE_COMPACT and not given.agent_id:
             self._note(compaction={"trigger": given.trigger, **given.figures})
 
         asked = time.time_ns()
@@ -221,13 +239,14 @@ class HookCall:
 
     def _stays_deleted(self) -> bool:
         """Only a compaction brings a session back, and one may be waiting in the spool."""
-        if self.payload.event == PRE_COMPACT or spool.waiting(self.session):
+        if self.event.name == PRE_COMPACT or spool.waiting(self.session):
             return False
         return Decisions(self.session).is_deleted
 
     def _hand_over(self, lock: int, compacted: int, own_url: EnvironmentUrl | None) -> None:
         own = [f"--own={own_url.id}"] if own_url else []
-        if self.payload.event == PRE_COMPACT and self.payload.trigger == "auto":
+        is_automatic = self.event.name == PRE_COMPACT and self.event.trigger == "auto"
+        if is_automatic and self.hook.flushes_late:
             # The client has rows still to flush. The worker takes the lock, and waits for them.
             spool.start_worker(*own, "--late", str(lock), str(compacted), inherit=(lock, compacted))
         else:
@@ -243,28 +262,28 @@ class HookCall:
 
     def _open_files(self, transcript: str) -> dict[str, int]:
         """Open the transcript and, last, the file of the subagent that is compacting."""
-        stem = paths.file_stem(self.payload.session_id, self.session)
+        stem = names.file_stem(self.event.session_id, self.session)
         files = {stem + ".jsonl": posix.open_regular(transcript)}
-        agent_id = self.payload.agent_id
-        if agent_id and (name := paths.subagent_file(transcript, agent_id)):
-            path = os.path.join(os.path.splitext(transcript)[0], name)
-            files[paths.sidecar_path(stem, name)] = posix.open_regular(path)
+        if self.event.agent_id and (found := self.hook.subagent_file(self.event, transcript)):
+            name, path = found
+            files[names.sidecar_path(stem, name)] = posix.open_regular(path)
         return files
 
     def _header(
         self, transcript: str, project: str | None, own_url: EnvironmentUrl | None
     ) -> dict[str, Any]:
         """Return what `tickets.Header` reads."""
-        given, policy = self.payload, self.policy
+        given, policy = self.event, self.policy
         return {
+            "agent": self.agent,
             "session_id": given.session_id,
             "transcript_path": transcript,
             "user": policy.user,
             "project": project,
-            "hook_folder": paths.hook_project(),
+            "hook_folder": self.event.project,
             "time": time.time_ns(),
             "nonce": os.urandom(4).hex(),
-            "event": given.event,
+            "event": given.name,
             "trigger": given.trigger,
             "cwd": given.cwd,
             "agent_id": given.agent_id,

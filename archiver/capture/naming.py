@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from archiver_claude import paths, rows
-
+from archiver.agents import names
+from archiver.agents.rows import Parse
 from archiver.capture import files
 from archiver.errors import Damaged
 from archiver.format import keys
+from archiver.plugin_host import agents
 from archiver.state import sessions, store
 from archiver.state.decisions import Decisions
 from archiver.system.span import MAX_LINE_SIZE, lines
@@ -21,15 +22,16 @@ class Identity(NamedTuple):
 
     session_id: str
     first_row: str
-    """The first `uuid`, or where rows have none, a hash of the first line."""
+    """The first row's id, or where rows have none, a hash of the first line."""
 
 
-def session_id_for(name: str, path: str) -> str:
+def session_id_for(agent: str, name: str, path: str) -> str:
     """Return a file's name, with a suffix if another session has that name."""
-    if paths.is_resumable(name):  # the client never gives two sessions one UUID
+    if names.is_uuid(name):  # the client never gives two sessions one UUID
         return name
+    parse = agents.named(agent).rows
     with files.opened(path) as (span, _):
-        own = _identity(span.first(MAX_LINE_SIZE).blocks())
+        own = _identity(parse, span.first(MAX_LINE_SIZE).blocks())
     for candidate in (name, f"{name}-{keys.short_hash(*own)}"):
         if _claim(keys.name_of(candidate), own, path):
             break
@@ -52,18 +54,20 @@ def _stored_identity(session: str) -> Identity | None:
     stored = store.session_named(session)
     for manifest in stored.sound_manifests():
         try:
-            return _identity(map(stored.read, manifest.transcript.segments))
+            return _identity(
+                agents.named(manifest.agent).rows, map(stored.read, manifest.transcript.segments)
+            )
         except Damaged:
             continue
     return None
 
 
-def _identity(blocks: Iterable[bytes]) -> Identity:
+def _identity(parse: Parse, blocks: Iterable[bytes]) -> Identity:
     session_id = first_line = ""
     for line in islice(lines(blocks), _LINES_READ):
         first_line = first_line or keys.digest([line.strip()])
-        for row in rows.parse(line):
+        for row in parse(line):
             session_id = session_id or row.session_id or ""
-            if row.uuid:
-                return Identity(session_id, row.uuid)
+            if row.id:
+                return Identity(session_id, row.id)
     return Identity(session_id, first_line)

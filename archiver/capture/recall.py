@@ -3,13 +3,12 @@
 import os
 import shlex
 from collections.abc import Iterable
+from itertools import takewhile
 
-from archiver_claude import conversation, rows
-from archiver_claude.conversation import Kind
-
-from archiver.agents import figures
-from archiver.agents import hook_file as registration
+from archiver.agents import figures, hook_file
+from archiver.agents.rows import Kind, Parse, Speaker
 from archiver.errors import ArchiverError, describe
+from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, notes
 from archiver.system import posix
@@ -21,28 +20,31 @@ _REMEMBERED = 60
 _REMEMBERED_CHARS = 10_000
 
 
-def note_for(session: str, transcript: str, policy: Policy) -> str | None:
+def note_for(agent: str, session: str, transcript: str, policy: Policy) -> str | None:
     try:
         with open(posix.open_regular(transcript), "rb") as file:
-            return _note(session, Span.whole(file.fileno()), policy)
+            return _note(agents.named(agent).rows, session, Span.whole(file.fileno()), policy)
     except (ArchiverError, OSError) as error:
         home.log(f"no recall note for session {session}: {describe(error)}")
         return None
 
 
-def _note(session: str, span: Span, policy: Policy) -> str | None:
+def _note(parse: Parse, session: str, span: Span, policy: Policy) -> str | None:
     noted = notes.HookNotes(session)
     given = dict(noted.compaction)
     trigger = given.pop("trigger", None)
-    context = figures.context(span.blocks_backward())
-    full = figures.complete(given, context.tokens, notes.window(session, context.model))
+    context = figures.context(parse, span.blocks_backward())
+    window = context.window or notes.window(session, context.model)
+    full = figures.complete(given, context.tokens, window)
     if not (budget := policy.recall_chars(trigger, full["usage_percent"])):
         return None
 
     prompts, files = noted.prompts, noted.files
     scanned = [span.first(_OPENING_SIZE), span] if span.size > _SCAN_SIZE else [span]
     for part in scanned:
-        found_prompts, found_files = _scan(lines_backward(part.blocks_backward(), _SCAN_SIZE))
+        found_prompts, found_files = _scan(
+            parse, lines_backward(part.blocks_backward(), _SCAN_SIZE)
+        )
         prompts, files = prompts + found_prompts, files + found_files
     prompts = list(dict.fromkeys(prompts))
     prompts = prompts[:1] + prompts[1:][-_REMEMBERED:]
@@ -52,19 +54,16 @@ def _note(session: str, span: Span, policy: Policy) -> str | None:
     return _compose(session, full, prompts, files, budget)
 
 
-def _scan(lines_last_first: Iterable[bytes]) -> tuple[list[str], list[str]]:
+def _scan(parse: Parse, lines_last_first: Iterable[bytes]) -> tuple[list[str], list[str]]:
     prompts: list[str] = []
     files: list[str] = []
     for line in lines_last_first:
-        for row in rows.parse(line):
-            if row.type == "assistant":
-                files += conversation.changed_files(row)
-            elif not row.is_sidechain and b'"tool_use_id"' not in line[:1000]:
-                said = [
-                    e
-                    for e in conversation.entries(row)
-                    if e.kind is Kind.PROMPT and not e.continued
-                ]
+        for row in reversed(parse(line)):
+            if row.speaker is Speaker.MODEL:
+                files += row.changed_files
+            elif not row.is_subagents:
+                entries = takewhile(lambda entry: entry.kind is not Kind.RESULT, row.entries)
+                said = [e for e in entries if e.kind is Kind.PROMPT and not e.continued]
                 prompts += [entry.text.strip()[:_REMEMBERED_CHARS] for entry in reversed(said)]
     return [prompt for prompt in reversed(prompts) if prompt], files[::-1]
 
@@ -73,7 +72,7 @@ def _compose(
     session: str, full: dict[str, float | None], prompts: list[str], files: list[str], budget: int
 ) -> str | None:
     """Fill the budget by importance: the command, the figures, the files, the user's words."""
-    command = f"{registration.program()} search --from local --session {shlex.quote(session)} WORDS"
+    command = f"{hook_file.program()} search --from local --session {shlex.quote(session)} WORDS"
     if os.environ.get("ARCHIVER_HOME"):
         command = f"ARCHIVER_HOME={shlex.quote(home.path())} {command}"
     opening = f"This conversation was just compacted{_fullness(full)}."

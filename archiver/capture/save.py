@@ -2,26 +2,28 @@
 
 import os
 import re
+import stat
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from archiver_claude import paths
-
+from archiver.agents import names
+from archiver.agents.contract import Agent
 from archiver.capture import exclusion, files, naming, seal, sidecars, tidying
 from archiver.capture.plan import Step
 from archiver.capture.tickets import SAVE, Capture, Header, Part
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
+from archiver.format.snapshot import Snapshot
+from archiver.plugin_host import agents
 from archiver.settings import environment
 from archiver.settings.environment import EnvironmentUrl
 from archiver.settings.policy import Policy
 from archiver.state.decisions import Decisions
 from archiver.state.sessions import SessionState, Stamp
-from archiver.system import posix, progress
+from archiver.system import progress
 from archiver.system.text import well_formed
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer.masking import fingerprints
@@ -38,6 +40,7 @@ class Source(NamedTuple):
     time: int
     path: str
     size: int
+    agent: str
 
 
 @dataclass
@@ -54,8 +57,8 @@ class Saver:
     def __init__(self, policy: Policy, environment_url: EnvironmentUrl | None = None) -> None:
         self._policy = policy
         self._environment_url = environment_url
-        self._loose = cache(paths.loose_subagents)
-        self._clients_own = os.path.realpath(paths.projects_folder()) + "/"
+        self._listings: dict[str, Any] = {}
+        self._made: list[Snapshot | None] = []
         self._secrets = fingerprints.of_environment()
         self._named: set[str] = set()
         self.outcome = Outcome()
@@ -64,56 +67,43 @@ class Saver:
         """Save the transcripts at these paths, or anywhere under them."""
         return self._save_all(source for place in places for source in self._find(place))
 
-    def sweep(self, except_session: str | None = None, idle_ns: int = 0) -> Outcome:
-        """Save every session on this machine that has changed, and then been left alone."""
-        root = paths.projects_folder()
-        folders = (os.path.join(root, name) for name in self._names_in(root))
+    def sweep(
+        self, swept: Iterable[Agent], except_session: str | None = None, idle_ns: int = 0
+    ) -> Outcome:
+        """Save every session of these agents that has changed, and then been left alone."""
         return self._save_all(
             source
-            for folder in folders
-            for source in self._in_folder(folder, self._names_in(folder))
-            if keys.name_of(source.session_id) != except_session
+            for agent in swept
+            for path in self._transcripts_of(agent)
+            for source in self._source_at(path, [agent])
+            if source.agent == agent.name
+            and keys.name_of(source.session_id) != except_session
             and abs(time.time_ns() - source.time) >= idle_ns
         )
 
-    def _names_in(self, folder: str) -> list[str]:
+    def _transcripts_of(self, agent: Agent, folder: str | None = None) -> list[str]:
         try:
-            return posix.names_in(folder)
-        except OSError as error:
+            if folder:
+                return list(agent.transcripts_in(folder, self._note_failure))
+            return list(agent.transcripts(self._note_failure))
+        except (ArchiverError, OSError) as error:
             self._note_failure(error)
             return []
 
     def _find(self, place: str) -> Iterator[Source]:
-        place = os.path.abspath(place)
+        place, others = os.path.abspath(place), agents.others()
         if not os.path.isdir(place):
             self._named.add(place)
-            yield from self._source_at(place)
+            yield from self._source_at(place, others)
             return
-        for folder, subfolders, names in os.walk(place, onerror=self._note_failure):
-            if os.path.isfile(folder + ".jsonl") and paths.owns_its_folder(folder + ".jsonl"):
-                subfolders.clear()
-                continue
-            yield from self._in_folder(folder, sorted(names))
-            subfolders.sort()  # so that the same file gets a contested name each time
-            if os.path.isfile(folder + ".jsonl"):
-                subfolders[:] = [name for name in subfolders if name not in paths.SIDECAR_FOLDERS]
-            elif "projects" in subfolders and "history.jsonl" in names:  # the client's own folder
-                subfolders[:] = ["projects"]
+        for agent in agents.every():
+            for path in self._transcripts_of(agent, place):
+                # The default agent gives any file of rows, such as another agent's subagent.
+                yield from (s for s in self._source_at(path, others) if s.agent == agent.name)
 
-    def _in_folder(self, folder: str, names: list[str]) -> Iterator[Source]:
-        if not names:
-            return
-        others = {"history.jsonl"} if os.path.isdir(f"{folder}/projects") else set()
-        for session_id, subagents in self._loose(folder).items():
-            if f"{session_id}.jsonl" in names:
-                others.update(subagents)
-        for name in names:
-            if name.lower().endswith(".jsonl") and name not in others and not name.startswith("."):
-                yield from self._source_at(os.path.join(folder, name))
-
-    def _source_at(self, path: str) -> Iterator[Source]:
+    def _source_at(self, path: str, candidates: list[Agent]) -> Iterator[Source]:
         try:
-            yield _source(path)
+            yield _source(path, candidates)
         except (ArchiverError, OSError) as error:
             # The client may remove a file at any moment.
             if path in self._named or not isinstance(error, FileNotFoundError):
@@ -137,13 +127,14 @@ class Saver:
             )
             for steps in jobs:
                 self.outcome.steps.update(steps)
+        seal.announce(self._made)
         return self.outcome
 
     def _plain_skip(self, source: Source) -> Step | None:
         """Return why a file need not be sealed, where that shows without reading it all."""
-        state = SessionState(keys.name_of(source.session_id))
+        state, agent = SessionState(keys.name_of(source.session_id)), agents.named(source.agent)
         is_untouched = source.path == state.transcript_path and sidecars.are_as_saved(
-            source.path, source.session_id, state, self._loose_of(source)
+            agent, source.path, source.session_id, state, self._listings
         )
         if is_untouched and state.is_pruned and source.path not in self._named:
             return Step.SKIP_PRUNED
@@ -152,15 +143,9 @@ class Saver:
             return Step.UNCHANGED
         if Decisions(state.session).is_deleted:
             return Step.SKIP_DELETED
-        if exclusion.is_plainly_excluded(state.session, source.path, self._policy):
+        if exclusion.is_plainly_excluded(agent.hook, state.session, source.path, self._policy):
             return Step.SKIP_EXCLUDED
         return None
-
-    def _loose_of(self, source: Source) -> list[str]:
-        try:
-            return self._loose(os.path.dirname(source.path)).get(source.session_id, [])
-        except OSError:
-            return []  # sealing meets this again, and reports it
 
     def _save_session(
         self, group: list[Source], thorough: bool, advance: progress.Advance
@@ -170,16 +155,17 @@ class Saver:
             try:
                 began = time.monotonic_ns()
                 with files.opened(source.path) as (span, stamp):
-                    step, left_out, is_untidy = seal.seal(
+                    step, left_out, is_untidy, made = seal.seal(
                         Capture(self._header(source, stamp, began), [span]),
                         self._policy,
                         thorough=thorough,
-                        loose_subagents=self._loose,
+                        listings=self._listings,
                         advance=advance,
                     )
             except (ArchiverError, OSError, ValueError) as error:
                 self.outcome.failures.append(f"{source.path} was not saved: {describe(error)}")
                 continue
+            self._made.append(made)
             if is_untidy:
                 tidying.tidy(keys.name_of(source.session_id))
             steps.append(Step.WRITE if step is Step.FINISH else step)
@@ -191,16 +177,17 @@ class Saver:
         policy, given, ended = self._policy, self._environment_url, time.monotonic_ns()
         state = SessionState(keys.name_of(source.session_id))
         changed = stamp.mtime_ns if source.undated else source.time
-        is_copy = not source.undated or self._is_copy(source.path, stamp, state)
+        is_copy = not source.undated or self._is_copy(source, stamp, state)
         capture_id = os.urandom(4).hex()
         if is_copy:  # no state remembers a copy, so its id must come out the same each time
             capture_id = keys.short_hash(state.session, changed, stamp.size)
-        name = paths.file_stem(source.session_id, state.session) + ".jsonl"
+        name = names.file_stem(source.session_id, state.session) + ".jsonl"
         return Header(
+            agent=source.agent,
             session_id=source.session_id,
             transcript_path=source.path,
             user=policy.user,
-            project=paths.project_of(source.path),
+            project=agents.named(source.agent).hook.project_of(source.path),
             time=min(max(changed, 0), time.time_ns()),
             capture_id=capture_id,
             event=SAVE,
@@ -216,25 +203,32 @@ class Saver:
             is_named=source.path in self._named,
         )
 
-    def _is_copy(self, path: str, stamp: Stamp, state: SessionState) -> bool:
+    def _is_copy(self, source: Source, stamp: Stamp, state: SessionState) -> bool:
         """Tell a second file of a session from its own, which the client sometimes moves."""
-        real_path = os.path.realpath(path)
+        real_path = os.path.realpath(source.path)
         if not state.transcript_path or real_path == os.path.realpath(state.transcript_path):
             return False
         known = state.transcript_stamp
         is_newer = not known or stamp.mtime_ns >= known.mtime_ns
-        return not (is_newer and real_path.startswith(self._clients_own))
+        clients_own = agents.named(source.agent).hook.find("", source.session_id)
+        return not (is_newer and clients_own and os.path.realpath(clients_own) == real_path)
 
     def _note_failure(self, error: Exception) -> None:
         self.outcome.failures.append(describe(error))
 
 
-def _source(path: str) -> Source:
+def _source(path: str, candidates: list[Agent]) -> Source:
+    """A file that no agent knows is the default one's, and is named after itself."""
     status = os.stat(path)
-    name, time_ns = well_formed(os.path.splitext(os.path.basename(path))[0]), status.st_mtime_ns
+    size, time_ns = status.st_size, status.st_mtime_ns
+    for agent in candidates if stat.S_ISREG(status.st_mode) else ():
+        if session_id := agent.session_id(path):
+            return Source(well_formed(session_id), True, time_ns, path, size, agent.name)
+    name = well_formed(os.path.splitext(os.path.basename(path))[0])
     if dated := _DATED_COPY.fullmatch(name):
         name, time_ns = dated[1], int(dated[2]) * 10**6
-    return Source(naming.session_id_for(name, path), not dated, time_ns, path, status.st_size)
+    session_id = naming.session_id_for(names.DEFAULT_AGENT, name, path)
+    return Source(session_id, not dated, time_ns, path, size, names.DEFAULT_AGENT)
 
 
 def _size(group: list[Source]) -> int:

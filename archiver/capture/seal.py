@@ -5,18 +5,17 @@ snapshot, and sealing the same capture again finds it and finishes the rest.
 """
 
 import os
-from typing import NamedTuple
-
-from archiver_claude import paths
+from typing import Any, NamedTuple
 
 from archiver.capture import describing, exclusion, plan, secrets, spool, tidying, turns
 from archiver.capture.files import FileWriter
 from archiver.capture.plan import Step
-from archiver.capture.survey import LooseSubagents, Survey
+from archiver.capture.survey import Survey
 from archiver.capture.tickets import Capture, Header, read_ticket
 from archiver.errors import ArchiverError, describe
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import Manifest
+from archiver.format.snapshot import Snapshot
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import problems, sessions
@@ -36,15 +35,17 @@ class Sealed(NamedTuple):
     """The sidecars that could not be saved, and why."""
     is_untidy: bool
     """True if the store has checkpoints of the session that a later snapshot holds."""
+    snapshot: Snapshot | None
+    """The new one, if there is one."""
 
 
 def seal_waiting() -> str | None:
     """Seal every ticket in the spool. Return what went wrong, if any has to stay there."""
-    failure, stuck = None, set()
+    failure, stuck, made = None, set(), []
     for ticket in spool.waiting():
         if spool.session_of(ticket) not in stuck:  # a session's tickets must not change places
             try:
-                _seal_ticket(ticket)
+                made.append(_seal_ticket(ticket))
             except (ArchiverError, OSError, ValueError) as error:
                 failure = f"{ticket} is safe, but not yet in the store: {describe(error)}"
                 stuck.add(spool.session_of(ticket))
@@ -53,24 +54,35 @@ def seal_waiting() -> str | None:
     elif os.path.isdir(spool.folder()):
         problems.clear(problems.SPOOL)
         posix.remove_abandoned(spool.folder())
+    announce(made)
     return failure
 
 
-def _seal_ticket(ticket: str) -> None:
+def announce(snapshots: list[Snapshot | None]) -> None:
+    """Tell plugins last, and with no lock held, since they may be slow or read the store."""
+    for snapshot in filter(None, snapshots):
+        from archiver.plugin_host import registry
+
+        registry.load().announce_sealed(snapshot)
+
+
+def _seal_ticket(ticket: str) -> Snapshot | None:
     try:
         with posix.Lock(ticket, create=False), open(ticket, "rb") as file:
             try:
                 capture = read_ticket(file.fileno())
             except (ValueError, LookupError) as error:
                 _set_aside(ticket, error)
-                return
-            is_untidy = _seal_capture(ticket, capture)
+                return None
+            sealed = _seal_capture(ticket, capture)
             posix.remove(ticket)
-        if is_untidy:
+        if sealed and sealed.is_untidy:
             tidying.tidy(spool.session_of(ticket))
     except FileNotFoundError as error:
         if error.filename != ticket:  # otherwise another process has sealed it
             raise
+        return None
+    return sealed.snapshot if sealed else None
 
 
 def _set_aside(ticket: str, error: Exception) -> None:
@@ -82,8 +94,7 @@ def _set_aside(ticket: str, error: Exception) -> None:
     problems.report(problems.HOOK, f"a ticket is damaged ({error}); it is kept as {aside}")
 
 
-def _seal_capture(ticket: str, capture: Capture) -> bool:
-    """Seal a ticket's capture, and tell whether its session now needs tidying."""
+def _seal_capture(ticket: str, capture: Capture) -> Sealed | None:
     policy = Policy()
     if capture.header.parts:
         sealed = seal(capture, policy, thorough=True)
@@ -91,15 +102,15 @@ def _seal_capture(ticket: str, capture: Capture) -> bool:
         try:
             with turns.captured(ticket, capture.header, policy) as turn:
                 if not turn:
-                    return False
+                    return None
                 sealed = seal(turn, policy, thorough=True)
         except (ArchiverError, OSError) as error:
             # Keeping the ticket would hold up the session's others, and the next turn tries again.
             problems.report(problems.HOOK, f"a turn was not saved: {describe(error)}")
-            return False
+            return None
     if sealed.left_out:
         problems.report(problems.HOOK, sealed.left_out)
-    return sealed.is_untidy
+    return sealed
 
 
 def seal(
@@ -107,16 +118,17 @@ def seal(
     policy: Policy,
     *,
     thorough: bool,
-    loose_subagents: LooseSubagents = paths.loose_subagents,
+    listings: dict[str, Any] | None = None,
     advance: progress.Advance = progress.ignore,
 ) -> Sealed:
     with sessions.lock(keys.name_of(capture.header.session_id)):
-        survey = Survey(capture, policy, loose_subagents)
+        survey = Survey(capture, policy, {} if listings is None else listings)
         step = plan.decide(survey.facts())
+        made = None
         if step is Step.WRITE:
-            _finish(survey, _write(survey, thorough, advance))
+            _finish(survey, made := _write(survey, thorough, advance))
         elif step is Step.FINISH and survey.half_sealed:
-            _finish(survey, survey.half_sealed)
+            _finish(survey, made := survey.half_sealed)
         elif step is Step.UNCHANGED and survey.previous:
             _remember(survey, survey.previous)
         elif step is Step.SKIP_EXCLUDED and survey.excluded_folder:
@@ -124,7 +136,7 @@ def seal(
             exclusion.mark(survey.state.session, survey.excluded_folder, its_projects, policy)
     is_kept = step in (Step.WRITE, Step.FINISH, Step.UNCHANGED)
     left_out = _name_left_out(survey.sidecars.left_out) if is_kept else None
-    return Sealed(step, left_out, survey.state.has_leftovers)
+    return Sealed(step, left_out, survey.state.has_leftovers, made.snapshot if made else None)
 
 
 def _write(survey: Survey, thorough: bool, advance: progress.Advance) -> Manifest:

@@ -1,11 +1,12 @@
 """A session's other files. One that cannot be saved is named, and costs nothing but itself."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from archiver_claude import paths, plans
-
+from archiver.agents import names
+from archiver.agents.contract import Agent, LiveSession
 from archiver.capture import files
 from archiver.capture.files import Baseline, Content, FileWriter
 from archiver.errors import ArchiverError, describe
@@ -16,25 +17,24 @@ from archiver.state.sessions import SessionState, Stamp
 _MANIFEST_BYTES_PER_SEGMENT = 160  # with room for an encrypted copy's longer keys
 
 
-def sources(
-    transcript: str, stem: str, loose: list[str], on_error: Callable[[OSError], object]
-) -> dict[str, str]:
-    """Return where each sidecar is, by its path in the manifest."""
-    root, folder = os.path.splitext(transcript)[0], os.path.dirname(transcript)
-    own = paths.sidecars(transcript, on_error)
-    found = {paths.sidecar_path(stem, name): f"{root}/{name}" for name in own}
-    return found | {name: f"{folder}/{name}" for name in loose if paths.is_plain_name(name)}
-
-
-def are_as_saved(transcript: str, session_id: str, state: SessionState, loose: list[str]) -> bool:
+def are_as_saved(
+    agent: Agent, transcript: str, session_id: str, state: SessionState, listings: dict[str, Any]
+) -> bool:
     """Tell, without reading any, whether a session's files are as they were when last saved."""
-    stem, errors = paths.file_stem(session_id, state.session), list[OSError]()
+    stem, errors = names.file_stem(session_id, state.session), list[OSError]()
+    live = LiveSession(
+        session_id=session_id,
+        transcript=transcript,
+        stem=stem,
+        saved_paths=state.stamps,
+        on_error=errors.append,
+        listings=listings,
+    )
     try:
-        found = sources(transcript, stem, loose, errors.append)
-        found |= plans.files_of(transcript, set(), state.stamps)
+        found = agent.sidecars(live)
         found[stem + ".jsonl"] = transcript
         stamps = {path: Stamp.of(os.stat(found[path])) for path in found}
-    except OSError:
+    except (ArchiverError, OSError):
         return False
     return transcript == state.transcript_path and not errors and state.has_stamps(stamps)
 

@@ -1,21 +1,23 @@
 """Reading all that sealing must know of a capture and of the store. Nothing here writes."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
-
-from archiver_claude import conversation, plans
+from typing import Any
 
 from archiver.agents import trail
+from archiver.agents.contract import LiveSession
 from archiver.agents.event import PRE_COMPACT
-from archiver.capture import plan, sidecars
+from archiver.agents.rows import is_bookkeeping
+from archiver.capture import plan
 from archiver.capture.files import Baseline, Content
 from archiver.capture.sidecars import Sidecars
 from archiver.capture.tickets import SAVE, Capture
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys, log
 from archiver.format.manifest import Folders, Manifest
+from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, store
 from archiver.state.decisions import Decisions, hash_of_end
@@ -24,17 +26,15 @@ from archiver.system.text import well_formed
 from archiver.transfer import whereabouts
 from archiver.transfer.whereabouts import Whereabouts
 
-LooseSubagents = Callable[[str], dict[str, list[str]]]
-
-_SLUG_SCAN = 1 << 18  # every row names the plan, once there is one
+_SCAN_SIZE = 1 << 18
 
 
 class Survey:
     """A capture, set against its session's snapshots. The caller holds the session's lock."""
 
-    def __init__(self, capture: Capture, policy: Policy, loose: LooseSubagents) -> None:
+    def __init__(self, capture: Capture, policy: Policy, listings: dict[str, Any]) -> None:
         self.header = header = capture.header
-        self.policy = policy
+        self.agent, self.policy = agents.named(header.agent), policy
         self.state = state = store.state_of(keys.name_of(header.session_id))
         state.user = state.user or well_formed(header.user)
         self.decisions = Decisions(state.session)
@@ -54,7 +54,7 @@ class Survey:
             self.baseline.extended(Content(part.path, part.base, rest))
             for part, rest in zip(header.parts, capture.remainders, strict=True)
         ]
-        self.sidecars = self._survey_sidecars(loose)
+        self.sidecars = self._survey_sidecars(listings)
         self.stamps = {part.path: part.stamp for part in header.parts}
 
     def facts(self) -> plan.Facts:
@@ -122,7 +122,8 @@ class Survey:
         header, known = self.header, self.newest and self.newest.folders
         if not known:
             opening = lines(self.blocks(self.contents[0]))
-            known = whereabouts.inherited(trail.opening_summary(opening), header.session_id)
+            summary = trail.opening_summary(self.agent.rows, opening)
+            known = whereabouts.inherited(self.agent, summary, header.session_id)
         here = [well_formed(header.hook_folder)] if header.hook_folder else []
         return known | Folders(projects=frozenset(here))
 
@@ -135,10 +136,10 @@ class Survey:
         found |= Folders(visited=frozenset(filter(None, others)))
         for content in chain(self.contents, self.sidecars.changed_rows()):
             try:
-                start = stored.trail_after(content.base)
+                start = stored.trail_after(self.agent, content.base)
             except Damaged:  # nothing can read those rows, or send them
                 start = trail.Trail()
-            followed = start.continued(lines(content.rest.blocks()))
+            followed = start.continued(self.agent.rows, lines(content.rest.blocks()))
             found |= whereabouts.folders_of(followed, is_beginning=not self.newest)
         return found
 
@@ -184,24 +185,20 @@ class Survey:
                 home.log(f"{error}; the next snapshot does not build on it")
         return None
 
-    def _survey_sidecars(self, loose: LooseSubagents) -> Sidecars:
+    def _survey_sidecars(self, listings: dict[str, Any]) -> Sidecars:
         header, surveyed = self.header, Sidecars(self.baseline)
         captured = {part.path for part in header.parts}
-        try:
-            beside = loose(os.path.dirname(header.transcript_path)).get(header.session_id, [])
-        except OSError as error:
-            surveyed.note_failure(error)
-            beside = []
-        stem = header.parts[0].path.removesuffix(".jsonl")
-        found = sidecars.sources(header.transcript_path, stem, beside, surveyed.note_failure)
         rest = self.contents[0].rest
-        slugs = plans.slugs_in(
-            end.read() for end in (rest.first(_SLUG_SCAN), rest.last(_SLUG_SCAN))
+        live = LiveSession(
+            session_id=header.session_id,
+            transcript=header.transcript_path,
+            stem=header.parts[0].path.removesuffix(".jsonl"),
+            saved_paths=self.baseline.files,
+            new_rows=lambda: (rest.first(_SCAN_SIZE).read(), rest.last(_SCAN_SIZE).read()),
+            on_error=surveyed.note_failure,
+            listings=listings,
         )
-        try:
-            found |= plans.files_of(header.transcript_path, slugs, self.baseline.files)
-        except OSError as error:
-            surveyed.note_failure(error)
+        found = self.agent.sidecars(live)
         found = {path: source for path, source in found.items() if path not in captured}
         if self.previous:
             surveyed.carry_over(captured, found)
@@ -218,4 +215,4 @@ class Survey:
         if not stored_size and self.decisions.restored_end not in ("", hash_of_end(restored)):
             return False
         added = transcript.rest.after(restored.size)
-        return all(map(conversation.is_bookkeeping, lines(added.blocks())))
+        return all(is_bookkeeping(self.agent.rows(line)) for line in lines(added.blocks()))

@@ -6,10 +6,11 @@ import time
 from typing import NamedTuple
 
 import msgspec
-from archiver_claude import rows
 
+from archiver.agents.names import DEFAULT_AGENT
 from archiver.format import cutting, keys
 from archiver.format.manifest import Segment
+from archiver.plugin_host import agents
 from archiver.state.sessions import Stamp
 from archiver.system import posix
 from archiver.system.span import Span, lines
@@ -35,6 +36,7 @@ class Part(msgspec.Struct):
 class Header(msgspec.Struct, kw_only=True):
     """All of a capture but its bytes. A ticket's first line is this, as JSON."""
 
+    agent: str = DEFAULT_AGENT
     session_id: str
     transcript_path: str
     user: str
@@ -119,9 +121,9 @@ def add_late_rows(ticket: int, transcript: int) -> None:
         or keys.digest(after_base.first(seen.size).blocks()) != keys.digest(seen.blocks())
     ):
         return
-    size = 0
+    size, parse = 0, agents.named(header.agent).rows
     for line in lines(late.blocks()):
-        if b"compact_boundary" in line and any(row.is_boundary for row in rows.parse(line)):
+        if any(row.compaction for row in parse(line)):
             break
         size += len(line)
     posix.write_all(ticket, late.first(size).blocks())

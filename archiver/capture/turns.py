@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
-from archiver_claude import paths
 
+from archiver.agents import names
 from archiver.capture import exclusion, files, spool, tickets
 from archiver.capture.tickets import Capture, Header, Part
 from archiver.format import keys
+from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state.decisions import Decisions
 from archiver.state.sessions import SessionState
@@ -22,25 +23,25 @@ SECOND_LOOK_SECONDS = 1.5
 def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | None]:
     """Yield the session as it is just after a turn; None if there is nothing to save."""
     tickets.wait_for_late_rows(header.time)
-    session = keys.name_of(header.session_id)
-    transcript = paths.find_transcript(header.transcript_path, header.session_id)
+    session, hook = keys.name_of(header.session_id), agents.named(header.agent).hook
+    transcript = hook.find(header.transcript_path, header.session_id)
     if (
         not transcript
         or _is_overtaken(ticket, header)
         or Decisions(session).is_deleted
         or exclusion.is_plainly_excluded(
-            session, transcript, policy, header.hook_folder, header.cwd
+            hook, session, transcript, policy, header.hook_folder, header.cwd
         )
     ):
         yield None
         return
     began = time.monotonic_ns()
     with files.opened(transcript) as (span, stamp):
-        name = paths.file_stem(header.session_id, session) + ".jsonl"
+        name = names.file_stem(header.session_id, session) + ".jsonl"
         header = msgspec.structs.replace(
             header,
             transcript_path=transcript,
-            project=header.hook_folder or paths.project_of(transcript) or header.cwd,
+            project=header.hook_folder or hook.project_of(transcript) or header.cwd,
             parts=[Part(name, [], stamp.size, stamp)],
             began=began,
             ended=time.monotonic_ns(),
@@ -64,11 +65,12 @@ def look_again(header: Header) -> bool:
 
     time.sleep(min(max(header.time / 10**9 + SECOND_LOOK_SECONDS - time.time(), 0), 2))
     state = SessionState(keys.name_of(header.session_id))
-    transcript = paths.find_transcript(header.transcript_path, header.session_id)
+    agent = agents.named(header.agent)
+    transcript = agent.hook.find(header.transcript_path, header.session_id)
     has_moved_on = state.read_at > header.began and not state.is_checkpoint
     if not transcript or has_moved_on or spool.waiting(state.session):
         return False
-    if sidecars.are_as_saved(transcript, header.session_id, state, []):
+    if sidecars.are_as_saved(agent, transcript, header.session_id, state, {}):
         return False
     again = msgspec.structs.replace(header, capture_id=os.urandom(4).hex())
     spool.submit_turn(state.session, msgspec.to_builtins(again))

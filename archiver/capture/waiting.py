@@ -3,10 +3,10 @@
 import time
 
 from archiver.agents import figures
-from archiver.agents import hook_file as registration
-from archiver.agents.event import Payload
+from archiver.agents.event import Event
 from archiver.capture import spool
 from archiver.errors import ArchiverError
+from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import notes, problems
 from archiver.system.span import Span
@@ -17,21 +17,26 @@ _OUTAGE_SECONDS = 5
 _POLL_SECONDS = 0.01
 
 
-def usage(session: str, given: Payload, descriptor: int) -> float | None:
+def usage(agent: str, session: str, given: Event, descriptor: int) -> float | None:
     """Return how full the context is, in percent, from what the hook can see."""
-    subagent = bool(given.agent_id)
-    context = figures.context(Span.whole(descriptor).blocks_backward(), subagent=subagent)
-    window = notes.window(session, context.model, subagent=subagent)
+    subagent, blocks = bool(given.agent_id), Span.whole(descriptor).blocks_backward()
+    context = figures.context(agents.named(agent).rows, blocks, subagent=subagent)
+    window = context.window or notes.window(session, context.model, subagent=subagent)
     return figures.complete(given.figures, context.tokens, window)["usage_percent"]
 
 
 def until_uploaded(
-    session: str, destinations: list[str], policy: Policy, event: str, started: float, asked_ns: int
+    session: str,
+    destinations: list[str],
+    policy: Policy,
+    timeout: float,
+    started: float,
+    asked_ns: int,
 ) -> None:
     """Return once a session has reached its destinations, or raise why it has not."""
     if policy.error:
         raise ArchiverError(policy.error)
-    allowed = registration.time_allowed(event) * _SHARE_OF_TIMEOUT
+    allowed = timeout * _SHARE_OF_TIMEOUT
     queues = [Queue(name) for name in destinations]
     while True:
         waited = time.monotonic() - started

@@ -4,11 +4,9 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
-from archiver_claude import paths
-
 from archiver.capture import save, seal, spool, tickets, turns
 from archiver.errors import ArchiverError, describe
-from archiver.plugin_host import stray_output
+from archiver.plugin_host import agents, stray_output
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, problems
@@ -26,52 +24,67 @@ def main() -> None:
     parser.add_argument("--late", type=int, nargs=2, help="descriptors: the ticket, the transcript")
     parser.add_argument("--turn", help="the ticket of the turn that has just ended")
     parser.add_argument("--own", help="the id of the hook's own ARCHIVER_URL")
-    parser.add_argument("--sweep", action="store_true")
+    parser.add_argument("--sweep", help="the agent whose other sessions are to be saved")
     parser.add_argument("--except", dest="except_session")
     arguments = parser.parse_args()
     posix.close_inherited(keep=arguments.late or ())
-    _leave_project()
+    _pin_settings()
     stray_output.divert()
     try:
-        turn = tickets.header_of(arguments.turn) if arguments.turn else None
-        work(arguments.late, arguments.own, arguments.sweep, arguments.except_session, turn)
+        worker = Worker(
+            arguments.own, tickets.header_of(arguments.turn) if arguments.turn else None
+        )
+        worker.seal(arguments.late)
+        if arguments.sweep:
+            worker.sweep(arguments.sweep, arguments.except_session)
+        os.chdir("/")  # an upload can take long, and the project's drive may be unmounted
+        worker.push()
     except Exception as error:
         problems.report(problems.HOOK, f"the worker failed: {describe(error)}")
 
 
-def _leave_project() -> None:
-    """The project's folder may be removed or unmounted while this process runs."""
+def _pin_settings() -> None:
+    """Make relative paths absolute, while this process is still in the project's folder."""
     os.environ["ARCHIVER_HOME"] = home.path()
-    os.environ["CLAUDE_CONFIG_DIR"] = paths.config_folder()
     if url := environment.url():
         os.environ[environment.URL_VARIABLE] = url
-    os.chdir("/")
 
 
-def work(
-    late: list[int] | None,
-    own: str | None,
-    sweep: bool,
-    except_session: str | None,
-    turn: tickets.Header | None,
-) -> None:
-    policy = Policy()
-    pushes = _Pushes(policy, own)
-    # Loading a cloud's library is most of an upload's time, so it overlaps the wait and the seal.
-    if spool.waiting() and (not turn or turn.is_awaited):
-        pushes.warm_up()
-    if late:
-        _wait_for_late_rows(*late)
-    seal.seal_waiting()
-    if sweep and not policy.error:
-        _sweep(policy, except_session)
-    running = pushes.start()
-    if turn and turns.look_again(turn):
+class Worker:
+    """The steps after a hook, in order."""
+
+    def __init__(self, own: str | None = None, turn: tickets.Header | None = None) -> None:
+        self._policy, self._own, self._turn = Policy(), own, turn
+        self._pushes = _Pushes(self._policy, own)
+
+    def seal(self, late: list[int] | None = None) -> None:
+        # Loading a cloud's library is most of an upload's time, so it overlaps the sealing.
+        if spool.waiting() and (not self._turn or self._turn.is_awaited):
+            self._pushes.warm_up()
+        if late:
+            _wait_for_late_rows(*late)
         seal.seal_waiting()
-        running += _Pushes(policy, own).start()
-    settings_held = [each.result() for each in running]
-    if not all(settings_held):
-        spool.start_worker()
+
+    def sweep(self, agent: str, except_session: str | None) -> None:
+        with home.lock("sweep", wait=False) as is_only_sweep:
+            if not is_only_sweep or self._policy.error:
+                return
+            saver = save.Saver(self._policy)
+            if failures := saver.sweep(
+                [agents.named(agent)], except_session, save.IDLE_NS
+            ).failures:
+                problems.report(problems.SWEEP, failures[0])
+            else:
+                problems.clear(problems.SWEEP)
+
+    def push(self) -> None:
+        running = self._pushes.start()
+        if self._turn and turns.look_again(self._turn):
+            seal.seal_waiting()
+            running += _Pushes(self._policy, self._own).start()
+        settings_held = [each.result() for each in running]
+        if not all(settings_held):
+            spool.start_worker()
 
 
 class _Pushes:
@@ -107,16 +120,6 @@ def _wait_for_late_rows(ticket: int, transcript: int) -> None:
     finally:
         os.close(ticket)
         os.close(transcript)
-
-
-def _sweep(policy: Policy, except_session: str | None) -> None:
-    with home.lock("sweep", wait=False) as is_only_sweep:
-        if is_only_sweep:
-            failures = save.Saver(policy).sweep(except_session, save.IDLE_NS).failures
-            if failures:
-                problems.report(problems.SWEEP, failures[0])
-            else:
-                problems.clear(problems.SWEEP)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="archiver", message="archiver %(version)s")
 def group() -> None:
-    """Keep every Claude Code transcript, and get it back.
+    """Keep your coding agents' transcripts, and get them back.
 
     REF is [USER/]SESSION[@ID], or `latest`. The start of a name or an id is enough.
     """

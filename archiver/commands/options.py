@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from archiver import api
+from archiver.agents.names import agent_name
 from archiver.commands import output
 from archiver.plugin_host.guard import is_outage
 from archiver.reading.listing import Filters
@@ -121,6 +122,10 @@ identity = click.option(
 )
 
 
+def agent(meaning: str) -> Callable[[F], F]:
+    return click.option("--agent", metavar="NAME", type=agent_name, help=meaning)
+
+
 def limit(default: int) -> Callable[[F], F]:
     return click.option(
         "--limit",
@@ -137,6 +142,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
     @_all_of(
         user,
+        agent("Only this agent's sessions."),
         click.option("--project", metavar="PATH", help="A path, a pattern, or part of a path."),
         click.option("--trigger", type=click.Choice(["auto", "manual"], case_sensitive=False)),
         click.option(

@@ -47,7 +47,7 @@ def list_() -> None:
 )
 def install(specs: tuple[str, ...], editable: tuple[str, ...]) -> None:
     """Install a package beside archiver, by name, path or git URL."""
-    from archiver.plugin_host import installing
+    from archiver.plugin_host import installing, isolation
 
     if not specs and not editable:
         raise click.UsageError("say what to install: a name, a path, a git URL, or -e PATH")
@@ -56,7 +56,7 @@ def install(specs: tuple[str, ...], editable: tuple[str, ...]) -> None:
         for spec in specs
     ]
     installing.install([*(f"--editable={path}" for path in editable), "--", *wanted])
-    for problem in problems.current("plugin-"):  # they were those of the code as it was
+    for problem in problems.current(isolation.TOPIC):  # they were those of the code as it was
         problems.clear(problem.topic)
     output.say("Installed. `archiver plugins` shows what is there now.")
 
@@ -72,14 +72,15 @@ def uninstall(name: str) -> None:
 
 @command.command()
 @click.argument("name")
-def new(name: str) -> None:
-    """Start a plugin for NAME:// URLs, in the folder archiver-NAME."""
+@click.option("--agent", "is_agent", is_flag=True, help="For a coding agent, not a storage.")
+def new(name: str, is_agent: bool) -> None:
+    """Start a plugin for NAME:// URLs, or for the agent NAME, in the folder archiver-NAME."""
     from archiver.plugin_host import scaffold
 
-    folder, scheme = scaffold.create(name, Path())
+    folder, scheme = scaffold.create(name, Path(), is_agent=is_agent)
+    trial = f"save --agent {scheme}" if is_agent else f'plugins check "{scheme}://$(mktemp -d)"'
     output.say(
-        f"Wrote {folder}. Next:\n  archiver plugins install -e ./{folder}\n"
-        f'  archiver plugins check "{scheme}://$(mktemp -d)"'
+        f"Wrote {folder}. Next:\n  archiver plugins install -e ./{folder}\n  archiver {trial}"
     )
 
 

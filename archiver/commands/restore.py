@@ -30,14 +30,11 @@ def command(reader: Reader, ref: str, cwd: str | None, compaction: int | None, f
     project = os.path.realpath(
         cwd or (own if os.path.isabs(own) and own.isprintable() and os.path.isdir(own) else ".")
     )
-    restored = restore.restore(session, project, compaction, fork)
+    restored = restore.restore(reader, session, project, compaction, fork)
     os.makedirs(project, exist_ok=True)
     reader.tell_of_copy(session, whole_history=bool(compaction))
-    for plan in restored.kept_plans:
-        output.warn(f"{plan} differs from the plan in the snapshot, and is left as it is")
+    for path in restored.kept:
+        output.warn(f"{path} differs from the one in the snapshot, and is left as it is")
     forked = f", under a new id, since {restored.why_forked}" if restored.why_forked else ""
     output.note(f"Restored to {restored.transcript}{forked}. Resume it with:")
-    # A context cut at a compaction is as full as it was then, and would be compacted at once.
-    is_full = compaction or session.newest.manifest.trigger == "auto"
-    claude = "DISABLE_AUTO_COMPACT=1 claude" if is_full else "claude"
-    output.say(f"cd {shlex.quote(project)} && {claude} --resume {shlex.quote(restored.session_id)}")
+    output.say(f"cd {shlex.quote(project)} && {restored.command}")

@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from archiver.agents.contract import Agent
 from archiver.capture import spool
-from archiver.commands import output
+from archiver.commands import options, output
+from archiver.errors import ArchiverError
+from archiver.plugin_host import agents
 from archiver.settings import config, environment
 from archiver.state import problems
 from archiver.system.text import count
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
 
 @click.command("save", cls=output.Command)
 @click.argument("paths", nargs=-1, type=click.Path())
-def command(paths: tuple[str, ...]) -> None:
+@options.agent("Save all of this agent's sessions, even if its hook is not installed.")
+def command(paths: tuple[str, ...], agent: str | None) -> None:
     """Save the transcripts in PATHS, or all on this machine.
 
     A file named SESSION-MILLISECONDS.jsonl is taken as that session at that time.
@@ -27,7 +31,9 @@ def command(paths: tuple[str, ...]) -> None:
     policy = config.valid_policy()
     own_url = policy.environment_url()
     saver = Saver(policy, own_url)
-    outcome = saver.save(paths) if paths else saver.sweep()
+    if paths and agent:
+        raise click.UsageError("give PATHS or --agent; a file's agent is told from what is in it")
+    outcome = saver.save(paths) if paths else saver.sweep(_swept(agent))
     if not paths and not outcome.failures:
         problems.clear(problems.SWEEP)
     if environment.must_wait():
@@ -37,6 +43,21 @@ def command(paths: tuple[str, ...]) -> None:
     elif queues.owed_sessions():
         spool.start_worker(*([f"--own={own_url.id}"] if own_url else []))
     report(outcome)
+
+
+def _swept(agent: str | None) -> list[Agent]:
+    if agent:
+        return agents.chosen(agent)
+    return [*agents.chosen(None), *filter(is_wanted, agents.others())]
+
+
+def is_wanted(agent: Agent) -> bool:
+    """A bundled agent is saved once its hook is installed. A plugin with no hook always is."""
+    try:
+        file = agent.hook_file(None)
+    except (ArchiverError, OSError):  # `status` names the file
+        return False
+    return not file or file.is_registered
 
 
 def report(outcome: "Outcome") -> None:

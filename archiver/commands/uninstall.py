@@ -4,18 +4,21 @@ import os
 
 import click
 
-from archiver.agents import hook_file as registration
 from archiver.commands import output
-from archiver.commands.install import scope_option
+from archiver.commands.install import agent_option, scope_option
+from archiver.plugin_host import agents
 from archiver.state import home
 
 
 @click.command("uninstall", cls=output.Command)
+@agent_option
 @scope_option
-def command(scope: str) -> None:
-    """Take the hook out of Claude Code's settings. Snapshots stay."""
-    path = registration.settings_path(os.getcwd() if scope == "project" else None)
-    if registration.ClientSettings(path).unregister():
-        output.say(f"The hook is removed from {path}. Your snapshots are still in {home.path()}.")
-    else:
-        output.say(f"The hook is not in {path}.")
+def command(agent: str | None, scope: str) -> None:
+    """Take the hook out of an agent's settings. Snapshots stay."""
+    project = os.getcwd() if scope == "project" else None
+    for file in filter(None, [each.hook_file(project) for each in agents.chosen(agent)]):
+        if file.unregister():
+            stays = f"Your snapshots are still in {home.path()}."
+            output.say(f"The hook is removed from {file.path}. {stays}")
+        else:
+            output.say(f"The hook is not in {file.path}.")

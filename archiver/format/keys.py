@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 ROOT = "v1/"
 NAME = r"[a-z0-9][a-z0-9._-]{0,63}"
+AGENT = "[a-z][a-z0-9-]{0,31}"
 SNAPSHOT_ID = r"[0-9]{8}T[0-9]{12}Z-[0-9a-f]{8}"
 ENCRYPTED = r"(?:\.[0-9a-z]{1,64}\.age)?"
 SEGMENT = rf"data/[0-9]{{8}}-[0-9a-f]{{64}}(?:\.jsonl)?\.zst{ENCRYPTED}"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from archiver.agents.names import DEFAULT_AGENT
 from archiver.format import keys
 from archiver.format.snapshot import Snapshot
 
@@ -15,7 +16,7 @@ _NUMBER = "[0-9]{0,11}"
 _KEY = re.compile(
     rf"{keys.ROOT}({keys.NAME})/log/[0-9]{{8}}/({keys.SNAPSHOT_ID})~({keys.NAME})"
     rf"~({_WORD})~({_WORD})~({_NUMBER})~({_NUMBER})~({_NUMBER})~({_NUMBER})~([0-9]{{1,11}})"
-    r"~([A-Za-z0-9_-]*)"
+    rf"~([A-Za-z0-9_-]*)(?:~({keys.AGENT})?(?:~[^/]*)?)?"
 )
 _REWRITE = re.compile(rf"{keys.ROOT}{keys.NAME}/log/[0-9]{{8}}/[0-9TZ-]+~({keys.NAME})~rewritten")
 
@@ -68,11 +69,13 @@ def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:
         fields.append(str(value) if value is not None and re.fullmatch(pattern, str(value)) else "")
     folder, name = f"{keys.log_prefix(user)}{snapshot.id[:8]}/", "~".join(fields) + "~"
     project = base64.urlsafe_b64encode((snapshot.project or "").encode()).decode().rstrip("=")
-    if with_project and len(name + project) <= MAX_NAME_SIZE:
-        entry = parse(folder + name + project)
+    is_named = snapshot.agent != DEFAULT_AGENT and re.fullmatch(keys.AGENT, snapshot.agent)
+    agent = f"~{snapshot.agent}" if is_named else ""
+    if with_project and len(name + project + agent) <= MAX_NAME_SIZE:
+        entry = parse(folder + name + project + agent)
         if entry and entry.snapshot == snapshot:
             return entry.key
-    return folder + name + _SEE_MANIFEST
+    return folder + name + _SEE_MANIFEST + agent
 
 
 def parse(key: str) -> Entry | None:
@@ -80,7 +83,7 @@ def parse(key: str) -> Entry | None:
     match = _KEY.fullmatch(key)
     if not match or not keys.has_real_date(match[2]):
         return None
-    user, snapshot_id, session, event, trigger, *figures, size, encoded = match.groups()
+    user, snapshot_id, session, event, trigger, *figures, size, encoded, agent = match.groups()
     tokens, window, percent, threshold = (int(figure) if figure else None for figure in figures)
     try:
         project, complete = base64.urlsafe_b64decode(encoded + "==").decode(), True
@@ -99,5 +102,6 @@ def parse(key: str) -> Entry | None:
         context_window_size=window,
         usage_percent=percent,
         auto_compact_threshold=threshold,
+        agent=agent or DEFAULT_AGENT,
     )
     return Entry(key, user, session, snapshot_id, snapshot, complete)

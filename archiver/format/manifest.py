@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 
+from archiver.agents.names import DEFAULT_AGENT
 from archiver.format import keys
 from archiver.format.cutting import MAX_SEGMENT_SIZE, MAX_SNAPSHOT_SIZE
 from archiver.format.snapshot import TAGS, Snapshot, ref_of
@@ -73,7 +74,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     id: Annotated[str, msgspec.Meta(pattern=rf"\A{keys.SNAPSHOT_ID}\Z")]
     created: str
-    agent: str = "claude-code"
+    agent: str = DEFAULT_AGENT
     user: str
     session_id: str
     project: str | None = None
@@ -117,7 +118,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def snapshot(self) -> Snapshot:
-        names = ("user", "project", "created", "event", *TAGS)
+        names = ("user", "project", "created", "event", "agent", *TAGS)
         return Snapshot(
             ref=ref_of(self.user, self.session_id, self.id),
             size=self.transcript.size,

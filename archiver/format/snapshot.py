@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from archiver.agents.names import DEFAULT_AGENT
 from archiver.format import keys
 
 TAGS = (
@@ -33,6 +34,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     context_window_size: int | float | None
     usage_percent: int | float | None
     auto_compact_threshold: int | float | None
+    agent: str = DEFAULT_AGENT
 
     @property
     def id(self) -> str:

@@ -11,7 +11,7 @@ from archiver.storage.contract import Storage
 from archiver.system.text import without_credentials
 
 if TYPE_CHECKING:
-    from archiver.plugin_host.registry import Plugin
+    from archiver.plugin_host.isolation import Plugin
 
 T = TypeVar("T")
 

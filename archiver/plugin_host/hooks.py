@@ -5,6 +5,7 @@ from typing import Any
 
 import pluggy
 
+from archiver.agents.contract import Agent
 from archiver.format.snapshot import Snapshot
 from archiver.storage.contract import Storage
 
@@ -21,6 +22,16 @@ def archiver_open_storage(url: str, options: Mapping[str, Any]) -> Storage | Non
     Runs when a destination is first used. Other people's plugins are asked before the bundled
     ones. Raise `AccessDenied` for a URL that is this plugin's but cannot be used.
     """
+
+
+@hookspec
+def archiver_agents() -> list[Agent]:  # type: ignore[empty-body]
+    """Return the coding agents whose sessions this plugin understands."""
+
+
+@hookspec
+def archiver_snapshot_sealed(snapshot: Snapshot) -> None:
+    """Hear that a new snapshot is in the local store. A crash just before loses the call."""
 
 
 @hookspec

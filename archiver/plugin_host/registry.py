@@ -1,65 +1,34 @@
 """The installed plugins, loaded and called so that one's fault harms no other."""
 
+import os
+import re
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from socket import gaierror
-from typing import Any
+from typing import Any, cast
 
 import pluggy
 
+from archiver.agents.contract import Agent
 from archiver.errors import AccessDenied, StorageError, describe
 from archiver.format import keys
 from archiver.format.snapshot import Snapshot
-from archiver.plugin_host import hooks, stray_output
-from archiver.state import problems
+from archiver.plugin_host import hooks, isolation
+from archiver.plugin_host.isolation import GuardedAgent, HookCall, Plugin
 from archiver.storage.contract import Storage
-from archiver.system.text import without_credentials
 from archiver.system.threads import Background
 
-DEADLINE_SECONDS = 10.0
 OWN_PACKAGE = "archiver"
 
 
-@dataclass(eq=False)
-class Plugin:
-    name: str
-    package: str
-    version: str
-    takes: str = ""
-    """The first line of its docstring, which says what URLs it takes."""
-    load_error: str | None = None
-    hung_in: set[str] = field(default_factory=set)
-
-    @property
-    def topic(self) -> str:
-        return f"plugin-{keys.short_hash(self.package, self.name, self.version)}-"
-
-    def blame(self, stage: str, fault: str, *, urgent: bool = True) -> str:
-        message = without_credentials(f"plugin {self.name!r} {fault}")
-        problems.report(self.topic + stage, message, urgent=urgent)
-        return message
-
-    def absolve(self, stage: str) -> None:
-        problems.clear(self.topic + stage)
-
-    def faults(self) -> list[str]:
-        """Return what went wrong when it was loaded, and when each of its parts last ran."""
-        loading = [f"plugin {self.name!r} {self.load_error}"] if self.load_error else []
-        return loading + [problem.message for problem in problems.current(self.topic)]
-
-    def start(self, call: Any) -> Background[Any]:
-        return Background(partial(stray_output.blaming, self, call))
-
-
 class Registry:
+    """pluggy's manager, with every hook implementation guarded."""
+
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager(hooks.GROUP)
         self._manager.add_hookspecs(hooks)
-        self._modules: dict[Plugin, object] = {}
         # pluggy asks the last registered first, so the bundled ones go in before the others.
         points = sorted(
             entry_points(group=hooks.GROUP), key=lambda p: (_package(p) != OWN_PACKAGE, p.name)
@@ -67,10 +36,11 @@ class Registry:
         self.plugins = [
             Plugin(p.name, _package(p), p.dist.version if p.dist else "") for p in points
         ]
-        deadline = time.monotonic() + DEADLINE_SECONDS
+        allowed = isolation.DEADLINE_SECONDS
+        deadline = time.monotonic() + allowed
         for plugin, point in zip(self.plugins, points, strict=True):
             loading = plugin.start(point.load)
-            if loading.ends_within(max(deadline - time.monotonic(), DEADLINE_SECONDS / 3)):
+            if loading.ends_within(max(deadline - time.monotonic(), allowed / 3)):
                 self._register(plugin, loading)
             else:
                 plugin.load_error = "hangs when it is imported"
@@ -82,6 +52,8 @@ class Registry:
             plugin.load_error = f"cannot be imported: {describe(error)}"
             return
         plugin.takes = (module.__doc__ or "").strip().partition("\n")[0]
+        if os.path.isfile(path := getattr(module, "__file__", None) or ""):
+            plugin.note_code(path)
         name = f"{plugin.package}:{plugin.name}"
         try:
             self._manager.register(module, name)
@@ -90,30 +62,34 @@ class Registry:
             self._manager.unregister(name=name)
             plugin.load_error = f"has a wrong hook: {' '.join(str(error).split())}"
             return
-        if self._manager.get_hookcallers(module):
-            self._modules[plugin] = module
-        else:
+        callers = self._manager.get_hookcallers(module) or []
+        own = {each for hook in callers for each in hook.get_hookimpls() if each.plugin is module}
+        for implementation in own:
+            self._guard(plugin, implementation)
+        if not own:
             plugin.load_error = "has no hook; mark its functions with @archiver.hookimpl"
 
+    @staticmethod
+    def _guard(plugin: Plugin, implementation: pluggy.HookImpl) -> None:
+        is_wrapper = implementation.wrapper or implementation.hookwrapper
+        guard = isolation.guarded_wrapper if is_wrapper else isolation.guarded_implementation
+        implementation.function = guard(plugin, implementation.function)  # type: ignore[misc]
+
+    def _call(self, call: HookCall, **arguments: object) -> Any:
+        token = isolation.current_call.set(call)
+        try:
+            return getattr(self._manager.hook, call.hook)(**arguments)
+        finally:
+            isolation.current_call.reset(token)
+
     def open_storage(self, url: str, options: Mapping[str, Any]) -> tuple[Plugin, Storage]:
-        hook, faults = "archiver_open_storage", []
-        outage: _Fault | None = None
-        for plugin in self._implementers(hook):
-            try:
-                storage = self._call(plugin, hook, url=url, options=dict(options))
-            except _Fault as fault:
-                faults.append(str(fault))
-                if fault.may_pass:
-                    outage = fault
-                continue
-            if isinstance(storage, Storage):
-                return plugin, storage
-            if storage is not None:
-                faults.append(
-                    plugin.blame(hook, "returned something that is not an archiver.Storage")
-                )
-        if outage:
-            raise StorageError(str(outage))
+        call = HookCall("archiver_open_storage", Storage)
+        storage = self._call(call, url=url, options=dict(options))
+        if isinstance(storage, Storage) and call.results:
+            return call.results[-1][0], storage
+        if outages := [fault for fault in call.faults if fault.may_pass]:
+            raise StorageError(str(outages[-1]))
+        faults = [str(fault) for fault in call.faults]
         faults += [
             fault for plugin in self.plugins if plugin.load_error for fault in plugin.faults()
         ]
@@ -123,50 +99,25 @@ class Registry:
             + " (`archiver plugins` tells what each takes)"
         )
 
-    def announce(self, snapshot: Snapshot, destination: str) -> None:
-        hook = "archiver_snapshot_stored"
-        for plugin in self._implementers(hook):
-            try:
-                self._call(plugin, hook, snapshot=snapshot, destination=destination)
-            except StorageError as error:
-                plugin.blame(hook, f"raised in {hook}: {describe(error)}")
-            except _Fault:
-                continue  # it is on record, and the upload stands
+    @cached_property
+    def agents(self) -> list[Agent]:
+        """By name. Where two have one name, it is the one whose plugin was asked first."""
+        call, found = HookCall("archiver_agents"), dict[str, Agent]()
+        self._call(call)
+        for plugin, given in call.results:
+            for agent in given if isinstance(given, list | tuple) else [given]:
+                name = getattr(agent, "name", None)
+                if isinstance(agent, Agent) and re.fullmatch(keys.AGENT, str(name)):
+                    found.setdefault(agent.name, cast(Agent, GuardedAgent(plugin, agent)))
+                else:
+                    plugin.blame(call.hook, "gave something that is not a named archiver.Agent")
+        return [found[name] for name in sorted(found)]
 
-    def _implementers(self, hook: str) -> list[Plugin]:
-        plugin_of = {id(module): plugin for plugin, module in self._modules.items()}
-        implementations = getattr(self._manager.hook, hook).get_hookimpls()
-        return [
-            plugin_of[id(implementation.plugin)] for implementation in reversed(implementations)
-        ]
+    def announce_stored(self, snapshot: Snapshot, destination: str) -> None:
+        self._call(HookCall("archiver_snapshot_stored"), snapshot=snapshot, destination=destination)
 
-    def _call(self, plugin: Plugin, hook: str, **arguments: object) -> Any:
-        if hook not in plugin.hung_in:
-            others = [module for other, module in self._modules.items() if other is not plugin]
-            call = plugin.start(
-                partial(self._manager.subset_hook_caller(hook, others), **arguments)
-            )
-            if call.ends_within(DEADLINE_SECONDS):
-                try:
-                    result = call.result()
-                except StorageError:
-                    raise
-                except Exception as error:
-                    may_pass = isinstance(error, ConnectionError | TimeoutError | gaierror)
-                    fault = plugin.blame(hook, f"raised in {hook}: {describe(error)}")
-                    raise _Fault(fault, may_pass=may_pass) from error
-                plugin.absolve(hook)
-                return result
-            plugin.hung_in.add(hook)
-        raise _Fault(plugin.blame(hook, f"hangs in {hook}"), may_pass=True)
-
-
-class _Fault(Exception):
-    """A plugin misbehaved, and has been reported."""
-
-    def __init__(self, message: str, *, may_pass: bool) -> None:
-        super().__init__(message)
-        self.may_pass = may_pass
+    def announce_sealed(self, snapshot: Snapshot) -> None:
+        self._call(HookCall("archiver_snapshot_sealed"), snapshot=snapshot)
 
 
 def _package(point: EntryPoint) -> str:

@@ -11,6 +11,7 @@ from archiver.agents.activity import Said
 from archiver.errors import Damaged
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
+from archiver.plugin_host import agents
 
 Saved = tuple[StoredSession, Manifest]
 
@@ -30,7 +31,8 @@ class _MachinesCopy:
         self.saved = saved
         stored, self.last = saved[-1]
         try:
-            said = activity.last_said(stored.read_backward(self.last.transcript.segments))
+            parse = agents.named(self.last.agent).rows
+            said = activity.last_said(parse, stored.read_backward(self.last.transcript.segments))
         except Damaged:  # whoever reads the copy is told
             said = Said(activity.time_ns(self.last.last_active), "")
         self.said = said or Said(0, "")
@@ -62,10 +64,10 @@ def choose(snapshots: Sequence[Saved]) -> Choice:
     leading = list(copies)
     for copy in copies:
         others = (other for other in leading if other is not copy)
-        if any(other.has(copy.said.uuid) for other in others):
+        if any(other.has(copy.said.id) for other in others):
             leading.remove(copy)
     best = max(leading, key=lambda copy: (copy.said.time_ns, copy.last.id))
-    diverged = [copy.last for copy in leading if copy is not best and copy.said.uuid]
+    diverged = [copy.last for copy in leading if copy is not best and copy.said.id]
     stale = [copy.last for copy in copies if copy.last.id > best.last.id]
     return Choice(best.saved[-1], diverged, [last for last in stale if last not in diverged])
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from archiver_claude import rows
-from archiver_claude.rows import Row
-
+from archiver.agents.event import PRE_COMPACT
+from archiver.agents.rows import Compaction, Row
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import checkpoints, cutting
 from archiver.format.manifest import File, Segment
+from archiver.plugin_host.agents import NoPlugin
 from archiver.reading.seen import Seen
 from archiver.reading.session import Session
 from archiver.system.span import MAX_LINE_SIZE, lines
@@ -38,7 +38,10 @@ class History:
         self._session, self._path = session, path
         self._after, self._size_told, seen = told or Told("", 0, b"")
         self.seen = Seen(seen)
-        # Rows with no uuid may repeat, so a rewritten file is only forgiven those it once had.
+        self._parse, self._parse_next = session.agent.rows, session.agent.parser()
+        self._tokens: int | None = None
+        self._explained_by = ""
+        # Rows with no id may repeat, so a rewritten file is only forgiven those it once had.
         self._told: Counter[int] = Counter()
 
     def __iter__(self) -> Iterator[Line]:
@@ -60,7 +63,7 @@ class History:
     def _finished(self, unfinished: Line) -> Iterator[Line]:
         """Keep a last line that was never continued, unless it is torn."""
         data = unfinished.data + b"\n"
-        if rows.parse(data) and (line := self._unseen(data, unfinished.snapshot_id)):
+        if self._parse(data) and (line := self._unseen(data, unfinished.snapshot_id)):
             yield line
 
     def _new_lines(self) -> Iterator[tuple[str, bytes]]:
@@ -91,17 +94,32 @@ class History:
 
     def _recall(self, replaced: list[Segment]) -> None:
         for data in lines(self._session.read(replaced)):
-            if not any(row.uuid for row in rows.parse(data)):
+            if not any(row.id for row in self._parse(data)):
                 self._told[hash(data)] += 1
 
     def _unseen(self, data: bytes, snapshot_id: str) -> Line | None:
-        found = rows.parse(data)
-        new = [row for row in found if not row.uuid or self.seen.add(row.uuid)]
-        named = any(row.uuid for row in found)
+        found = self._parse_next(data)
+        new = [row for row in found if not row.id or self.seen.add(row.id)]
+        named = any(row.id for row in found)
         if not named and self._told and self._told[hash(data)]:
             self._told[hash(data)] -= 1
             return None
+        for row in new:
+            if row.usage and (self._path or not row.is_subagents):
+                self._tokens = row.usage.read + row.usage.written
+            elif row.compaction:
+                self._complete(row.compaction, snapshot_id)
         return Line(data, new, snapshot_id) if new or not named else None
+
+    def _complete(self, compaction: Compaction, snapshot_id: str) -> None:
+        """Add what the row does not say, from the last request and from the hook before it."""
+        compaction.tokens, self._tokens = compaction.tokens or self._tokens, None
+        if compaction.trigger or self._path:
+            return
+        manifests = (version.manifest for version in reversed(self._session.versions))
+        before = next((m for m in manifests if m.id < snapshot_id and not m.agent_id), None)
+        if before and before.event == PRE_COMPACT and before.id != self._explained_by:
+            compaction.trigger, self._explained_by = before.trigger, before.id
 
 
 def _without_first(size: int, segments: list[Segment], session: Session) -> Iterator[bytes]:
@@ -140,7 +158,7 @@ def full(session: Session, before_compaction: int | None = None) -> Iterator[Lin
 
 
 def is_compaction(row: Row) -> bool:
-    return row.is_boundary and not row.is_sidechain
+    return row.compaction is not None and not row.is_subagents
 
 
 def require_compaction(session: Session, number: int | None) -> None:
@@ -173,4 +191,7 @@ def dropped_rows(session: Session) -> int:
         if hash(data.rstrip()) not in present
     )
     seen = Seen()
-    return sum(seen.add(row.uuid) for data in gone for row in rows.parse(data) if row.uuid)
+    try:
+        return sum(seen.add(row.id) for data in gone for row in session.agent.rows(data) if row.id)
+    except NoPlugin:
+        return 0

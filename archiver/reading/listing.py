@@ -31,6 +31,7 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     min_usage: float | None = None
+    agent: str | None = None
 
     def __bool__(self) -> bool:
         return any(getattr(self, field.name) is not None for field in fields(self))
@@ -45,6 +46,7 @@ class Filters:
                 return False
         return (
             (not self.user or snapshot.ref.startswith(self.user_name + "/"))
+            and (not self.agent or snapshot.agent == self.agent)
             and (not self.trigger or snapshot.trigger == self.trigger)
             and (self.min_usage is None or (usage is not None and usage >= self.min_usage))
             and (not self.project or self._match_project(self.project, snapshot.project or ""))

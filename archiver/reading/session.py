@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from archiver.agents.contract import Agent
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import checkpoints
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.plugin_host import agents
 from archiver.reading.divergence import Choice, choose, describe
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
@@ -83,6 +85,10 @@ class Session:
         if not isinstance(last, Version):
             raise last
         return last if self._chosen_id else Version(*self._choice.preferred)
+
+    @cached_property
+    def agent(self) -> Agent:
+        return agents.named(self.newest.manifest.agent)
 
     @cached_property
     def described(self) -> Manifest:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from statistics import median
 
@@ -78,7 +79,7 @@ def report(reader: Reader, filters: Filters) -> Report:
     }
     counted = []
     by_compaction = filters.trigger is not None or filters.min_usage is not None
-    candidates = Filters(user=filters.user, project=filters.project, since=filters.since)
+    candidates = replace(filters, trigger=None, until=None, min_usage=None)
     for snapshot, tally in tallying.tallies(reader, candidates):
         compactions = [each for each in tally.compactions if _matches(each, snapshot, filters)]
         days = {day: used for day, used in tally.tokens_by_day.items() if _in_period(day, filters)}

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from posixpath import basename
 
-from archiver_claude import conversation
-from archiver_claude.conversation import Entry, Kind
-from archiver_claude.paths import is_subagent
-from archiver_claude.rows import Row
-
+from archiver.agents.names import is_subagent
+from archiver.agents.rows import Compaction, Entry, Kind, Row
 from archiver.reading import history
 from archiver.reading.history import History, Line
 from archiver.reading.session import Session
@@ -21,6 +18,7 @@ _SHORTENED = {Kind.CALL, Kind.RESULT, Kind.NOTE}
 class Said:
     entry: Entry
     time: str | None
+    model_label: str
     omitted: int = 0
     """How many characters were left off its end."""
 
@@ -54,6 +52,7 @@ class Story:
         """Tools' calls and results are cut after about `tool_lines` lines."""
         self.session = session
         self.manifest = session.described
+        self._model_label = session.agent.label
         self._cut = before_compaction
         self._tool_lines = tool_lines
 
@@ -62,7 +61,7 @@ class Story:
         waiting = sorted(((self._start_of(path), path) for path in paths), reverse=True)
         compactions = 0
         for row in _rows(history.full(self.session, self._cut)):
-            now = (row.timestamp or "") if row.message or row.is_boundary else ""
+            now = (row.time or "") if row.speaker or row.compaction else ""
             while waiting and waiting[-1][0] < now:
                 yield self._subagent(waiting.pop()[1])
             compactions += history.is_compaction(row)
@@ -78,12 +77,12 @@ class Story:
             if history.is_compaction(row):
                 compactions += 1
                 sizes[compactions] = _compacted(row, compactions)
-            elif row.message and not row.is_sidechain and (usage := row.usage):
-                sizes[row.message.id or object()] = usage.read + usage.written
+            elif not row.is_subagents and (usage := row.usage):
+                sizes[usage.request_id or object()] = usage.read + usage.written
         return list(sizes.values())
 
     def _start_of(self, path: str) -> str:
-        times = (row.timestamp for row in islice(_rows(History(self.session, path)), 20))
+        times = (row.time for row in islice(_rows(History(self.session, path)), 20))
         return next(filter(None, times), "~")
 
     def _subagent(self, path: str) -> Subagent:
@@ -93,16 +92,16 @@ class Story:
         return Subagent(basename(path).removesuffix(".jsonl").removeprefix("agent-"), beats)
 
     def _beats(self, row: Row, compaction: int | None) -> Iterator[Beat]:
-        if row.is_boundary:
+        if row.compaction:
             yield _compacted(row, compaction)
         held: Said | None = None
-        for entry in conversation.entries(row):
+        for entry in row.entries:
             if held and entry.continued and entry.kind in _SHORTENED:
                 held.omitted += len(entry.text)
                 continue
             if held:
                 yield held
-            held = Said(entry, row.timestamp)
+            held = Said(entry, row.time, self._model_label)
             if entry.kind in _SHORTENED:
                 kept = "\n".join(
                     entry.text[: 160 * self._tool_lines].split("\n")[: self._tool_lines]
@@ -117,5 +116,5 @@ def _rows(lines: Iterable[Line]) -> Iterator[Row]:
 
 
 def _compacted(row: Row, number: int | None) -> Compacted:
-    facts = row.compact_metadata
-    return Compacted(number, facts.trigger if facts else None, facts.pre_tokens if facts else None)
+    facts = row.compaction or Compaction()
+    return Compacted(number, facts.trigger, facts.tokens)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
-from archiver_claude import paths
 
 from archiver.agents import figures
+from archiver.agents.names import is_subagent
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession
@@ -102,22 +102,21 @@ def _tally(session: Session) -> Tally:
     fallback = manifests[-1].created
     compactions = []
     replies: dict[int, tuple[str, int, int]] = {}  # a streamed reply repeats its usage on each row
-    for path in [None, *filter(paths.is_subagent, session.sidecar_paths)]:
+    for path in [None, *filter(is_subagent, session.sidecar_paths)]:
         for line in History(session, path):
             for row in line.rows:
-                if not path and history.is_compaction(row):
-                    facts = row.compact_metadata
-                    trigger, tokens = (facts.trigger, facts.pre_tokens) if facts else (None, None)
+                if not path and row.compaction and history.is_compaction(row):
+                    trigger, tokens = row.compaction.trigger, row.compaction.tokens
                     tokens = tokens if tokens and 0 < tokens < 2**53 else None
                     earlier = [size for i, size in windows.items() if i < line.snapshot_id]
                     window = earlier[-1] if earlier else next(iter(windows.values()), None)
-                    time = valid_time(row.timestamp) or fallback
+                    time = valid_time(row.time) or fallback
                     compactions.append(
                         Compaction(time, trigger, tokens, figures.usage_percent(tokens, window))
                     )
-                elif row.message and (usage := row.usage):
-                    day = sys.intern((row.timestamp or fallback)[:10])
-                    replies[hash(row.message.id or row.uuid or line.data)] = (
+                elif usage := row.usage:
+                    day = sys.intern((row.time or fallback)[:10])
+                    replies[hash(usage.request_id or row.id or line.data)] = (
                         day,
                         usage.read,
                         usage.written,

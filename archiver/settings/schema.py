@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from archiver.agents.event import MAX_CONTEXT_CHARS
+from archiver.agents.hook import MAX_NOTE_CHARS
 from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import LOCAL
@@ -16,7 +16,7 @@ from archiver.format.encryption import Cipher
 from archiver.settings.environment import URL_VARIABLE, normal_url
 from archiver.settings.policy import DEFAULT_RECALL_CHARS
 
-RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_CHARS)]
+RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_NOTE_CHARS)]
 _LISTS = ("exclude", "projects", "mask_patterns", "recipients")
 
 

@@ -8,6 +8,7 @@ from archiver.agents.event import PRE_COMPACT
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest
+from archiver.plugin_host import agents
 from archiver.settings import projects
 from archiver.settings.policy import Policy
 from archiver.state.decisions import Decisions
@@ -123,5 +124,6 @@ def active_ns(stored: StoredSession, manifest: Manifest) -> int:
         return activity.time_ns(manifest.last_active)
     if manifest.event == PRE_COMPACT:
         return activity.time_ns(manifest.created)
-    said = activity.last_said(stored.read_backward(manifest.transcript.segments))
+    parse = agents.named(manifest.agent).rows
+    said = activity.last_said(parse, stored.read_backward(manifest.transcript.segments))
     return said.time_ns if said else 0

@@ -276,7 +276,7 @@ class Push:
         if not sent and request is Request.NEW:  # a push was killed before it could tell plugins
             sent = upload.masker.mask_manifest(manifest)
         if sent:
-            registry.load().announce(sent.snapshot, self.destination.name)
+            registry.load().announce_stored(sent.snapshot, self.destination.name)
         if upload.is_exposed:
             self._tell_of_exposure(keys.name_of(manifest.session_id), upload.masker.fingerprint)
         # Sending an old snapshot again does not take the old text away.

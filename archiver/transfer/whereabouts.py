@@ -4,20 +4,20 @@ The rows say most of it. Manifests add what rows cannot show: the folders that h
 those of the session that a fork was made from.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
-from archiver_claude import paths
 
 from archiver.agents import activity
+from archiver.agents.contract import Agent
 from archiver.agents.trail import Summary, Trail
 from archiver.errors import Damaged
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest, Segment
+from archiver.plugin_host import agents
 from archiver.state import home, store
 from archiver.system import posix
 from archiver.system.span import Span, lines
@@ -50,7 +50,7 @@ class Whereabouts:
     def ever(self) -> Folders:
         return self.through("~")
 
-    def trail_after(self, segments: list[Segment]) -> Trail:
+    def trail_after(self, agent: Agent, segments: list[Segment]) -> Trail:
         """Follow the rows of a file's first segments."""
         if self._cached is None:
             self._cached = self._load()
@@ -58,7 +58,7 @@ class Whereabouts:
         for run in _runs_of_whole_lines(segments):
             name = keys.short_hash(name, *(segment.digest for segment in run), length=32)
             if name not in self._cached:
-                self._cached[name] = trail.continued(lines(map(self._stored.read, run)))
+                self._cached[name] = trail.continued(agent.rows, lines(map(self._stored.read, run)))
             trail = self._used[name] = self._cached[name]
         return trail
 
@@ -75,14 +75,15 @@ class Whereabouts:
         return self._by_snapshot
 
     def _read(self, manifest: Manifest, *, is_first: bool) -> Folders:
-        trail = self.trail_after(manifest.transcript.segments)
+        agent = agents.named(manifest.agent)
+        trail = self.trail_after(agent, manifest.transcript.segments)
         found = recorded(manifest) | folders_of(trail, is_beginning=is_first)
         if is_first and manifest.folders is None and self._stored.archive.is_local:
-            found |= inherited(trail.opening_summary, manifest.session_id)
+            found |= inherited(agent, trail.opening_summary, manifest.session_id)
         for file in manifest.files[1:]:
             if file.path.endswith(".jsonl"):
-                found |= Folders(visited=frozenset(self.trail_after(file.segments).visited))
-        return found | _named_by_its_place(manifest, found) if is_first else found
+                found |= Folders(visited=frozenset(self.trail_after(agent, file.segments).visited))
+        return found | _named_by_its_place(agent, manifest, found) if is_first else found
 
     def _load(self) -> dict[str, Trail]:
         try:
@@ -107,39 +108,42 @@ def folders_of(trail: Trail, *, is_beginning: bool) -> Folders:
     return Folders(frozenset(trail.prompted_in | began), frozenset(trail.visited))
 
 
-def inherited(summary: Summary | None, own_id: str) -> Folders:
+def inherited(agent: Agent, summary: Summary | None, own_id: str) -> Folders:
     """Return the folders of the conversation that a fork's opening summary stands for."""
     found = Folders()
     for _ in range(_MOST_FORKS_FOLLOWED):
         if not summary or summary.session_id == own_id:
             break
-        own_id, parent = summary.session_id, _trail_before(summary)
+        own_id, parent = summary.session_id, _trail_before(agent, summary)
         found |= folders_of(parent, is_beginning=True)
         stored = store.session_named(summary.session_id)
         forked_at = keys.snapshot_id(activity.time_ns(summary.timestamp), "~")
         for manifest in stored.sound_manifests():
             if manifest.id <= forked_at:
                 with suppress(Damaged):
-                    trail = Whereabouts(stored).trail_after(manifest.transcript.segments)
+                    trail = Whereabouts(stored).trail_after(agent, manifest.transcript.segments)
                     found |= folders_of(trail, is_beginning=False)
                 found |= recorded(manifest)
         summary = parent.opening_summary
     return found
 
 
-def _trail_before(summary: Summary) -> Trail:
-    for path in paths.transcripts_named(summary.session_id):
+def _trail_before(agent: Agent, summary: Summary) -> Trail:
+    def is_earlier(line: bytes) -> bool:
+        is_mentioned = summary.uuid and summary.uuid.encode() in line
+        return not (is_mentioned and any(row.id == summary.uuid for row in agent.rows(line)))
+
+    if path := agent.hook.find("", summary.session_id):
         with suppress(OSError), open(posix.open_regular(path), "rb") as file:
-            own_row = f'"uuid":"{summary.uuid}"'.encode()
             every_line = lines(Span.whole(file.fileno()).blocks())
-            return Trail().continued(takewhile(lambda line: own_row not in line, every_line))  # noqa: B023
+            return Trail().continued(agent.rows, takewhile(is_earlier, every_line))
     return Trail()
 
 
-def _named_by_its_place(manifest: Manifest, found: Folders) -> Folders:
-    """The client files a session under where it began, which holds when its first rows are gone."""
-    place = os.path.basename(os.path.dirname(manifest.transcript_path or ""))
-    return Folders(projects=frozenset(f for f in found.visited if paths.slug_of(f) == place))
+def _named_by_its_place(agent: Agent, manifest: Manifest, found: Folders) -> Folders:
+    """A client may file a session under where it began, which outlives its first rows."""
+    path = manifest.transcript_path or ""
+    return Folders(projects=frozenset(f for f in found.visited if agent.is_filed_under(path, f)))
 
 
 def recorded(manifest: Manifest) -> Folders:

@@ -3,16 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Callable
+from itertools import product
 
 import msgspec
 
-from archiver.agents import event as payload
-from archiver.agents import hook_file as registration
+from archiver.agents import hook_file
 from archiver.capture import spool
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.archive import StoredSession
-from archiver.plugin_host import registry
+from archiver.plugin_host import agents, registry
 from archiver.reading import listing, room
 from archiver.settings.policy import Policy
 from archiver.state import decisions, home, problems, store
@@ -108,18 +108,20 @@ def _status(name: str, url: str | None, queue: Queue, held: dict[str, Hold]) -> 
 
 def _hooks(warn: Callable[[str], object]) -> tuple[list[str], list[str]]:
     """Return the settings files that have the hook, and why any of those hooks cannot run."""
-    installed_in, broken = [], []
-    users_own = registration.settings_path()
-    for path in (users_own, registration.settings_path(os.getcwd())):
+    installed_in, broken = list[str](), []
+    for agent, project in product(agents.every(), (None, os.getcwd())):
         try:
-            entries = list(registration.ClientSettings(path).entries(payload.PRE_COMPACT))
+            file = agent.hook_file(project)
         except (ArchiverError, OSError) as error:
             warn(describe(error))
             continue
-        if entries:
-            installed_in.append(path)
-        for entry in entries:
-            if cause := registration.why_it_cannot_run(entry, is_users_own=path == users_own):
-                install = "install" if path == users_own else "install --scope project"
-                broken.append(f"the hook in {path} cannot run: {cause}; run `archiver {install}`")
+        if not file or not file.is_registered or file.path in installed_in:
+            continue
+        installed_in.append(file.path)
+        install = "archiver install" + " --scope project" * bool(project) + file.agent_option
+        for entry in file.entries(file.events[0]).values():
+            if cause := hook_file.why_it_cannot_run(entry, is_users_own=not project):
+                broken.append(f"the hook in {file.path} cannot run: {cause}; run `{install}`")
+        if step := file.next_step():
+            broken.append(step)
     return installed_in, broken

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+from archiver_claude.agent import AGENT
+
 import archiver
 from archiver.capture import save, seal, tidying
 from archiver.settings.policy import Policy
@@ -147,7 +149,8 @@ def changes_folder(world):
         target = session.file.subagent("a1") if is_subagent else None
     for cwd in (folder, session.folder):
         session.cwd = cwd
-        session.write("user", [{"type": "tool_result", "content": "~"}], to=target)
+        with world.without_faults():
+            session.write("user", [{"type": "tool_result", "content": "~"}], to=target)
 
 
 def forks(world):
@@ -176,7 +179,9 @@ def restores(world):
     name = world.random.choice(world.sessions[wanted]).id
     with suppress(archiver.NotFound):
         session = _reader(source).session(name)
-        restored = restore.restore(session, f"{world.root}/work", None, world.random.random() < 0.5)
+        restored = restore.restore(
+            _reader("local"), session, f"{world.root}/work", None, world.random.random() < 0.5
+        )
         if all(restored.session_id != live.id for live in world.sessions[world.machine]):
             with world.without_faults():
                 live = Live(world, Path(restored.transcript), WORK)
@@ -211,7 +216,7 @@ def seals(world):
 def saves(world):
     seal.seal_waiting()
     _talk(world, world.pick())
-    save.Saver(Policy()).sweep()
+    save.Saver(Policy()).sweep([AGENT])
 
 
 def pushes(world, everything=False, only_due=False):

@@ -2,24 +2,25 @@
 
 from unittest.mock import patch
 
-from archiver.agents import event as payload
+from archiver.agents import event
 from archiver.capture import hook, spool, tickets, waiting, worker
 
 
 def run_hook(fields):
     with (
-        patch.object(payload, "read", lambda stream: payload.Payload(fields)),
+        patch.object(event, "read", lambda stream: fields),
         patch("os.isatty", lambda stream: False),
     ):
         return hook.main([])
 
 
-def finish_turn(session, event="Stop"):
+def finish_turn(session, name="Stop"):
     """Do the hook's work and its worker's, with no pause for late rows."""
     with (
         patch.object(spool, "start_worker", lambda *arguments, **options: None),
         patch.object(waiting, "until_uploaded", lambda *arguments: None),
         patch.object(tickets, "LATE_ROWS_SECONDS", 0),
     ):
-        assert run_hook(session.payload(event)) == 0
-        worker.work(late=None, own=None, sweep=False, except_session=None, turn=None)
+        assert run_hook(session.payload(name)) == 0
+        (after := worker.Worker()).seal()
+        after.push()

@@ -2,13 +2,11 @@
 
 from datetime import datetime
 
-from archiver_claude.conversation import Entry, Kind
-
+from archiver.agents.rows import Entry, Kind
 from archiver.system.text import one_line
 
 _SPEAKERS = {
     Kind.PROMPT: "User",
-    Kind.REPLY: "Claude",
     Kind.THINKING: "Thinking",
     Kind.SUMMARY: "Summary",
     Kind.NOTE: "Note",
@@ -17,8 +15,9 @@ _SPEAKERS = {
 }
 
 
-def speaker(entry: Entry) -> str:
-    return one_line(entry.tool or ("Error" if entry.failed else _SPEAKERS[entry.kind]), 80)
+def speaker(entry: Entry, model_label: str) -> str:
+    usual = "Error" if entry.failed else _SPEAKERS.get(entry.kind, model_label)
+    return one_line(entry.tool or usual, 80)
 
 
 def local_time(timestamp: str | None) -> str:

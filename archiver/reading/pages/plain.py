@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from archiver_claude.conversation import Kind
-
+from archiver.agents.rows import Kind
 from archiver.reading.pages import labels
 from archiver.reading.story import Beat, Compacted, Said, Story
 from archiver.system.text import one_line, printable
@@ -77,7 +76,7 @@ def _said(said: Said, style: Style) -> str:
     entry, text = said.entry, printable(said.entry.text)
     if entry.continued:
         return text
-    label = labels.speaker(entry)
+    label = labels.speaker(entry, said.model_label)
     if entry.kind is Kind.PROMPT and (time := labels.local_time(said.time)):
         label += f" · {time}"
     if entry.kind not in _SPOKEN:

@@ -14,7 +14,7 @@ from archiver.reading.search import words
 from archiver.state import home
 from archiver.system import posix
 
-_VERSION = 3
+_VERSION = 4
 _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = WAL;
@@ -22,7 +22,7 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY, user TEXT, name TEXT,
     snapshots TEXT,  -- the ids that are indexed; NULL while that is half done
-    revision TEXT, session_id TEXT, project TEXT, title TEXT, compactions TEXT
+    revision TEXT, agent TEXT, session_id TEXT, project TEXT, title TEXT, compactions TEXT
 );
 CREATE TABLE seen (
     session INTEGER, path TEXT,

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from archiver_claude.conversation import Kind
-
+from archiver.agents.rows import Kind
 from archiver.errors import ArchiverError
 from archiver.format import checkpoints, keys
 from archiver.format.archive import Archive
@@ -43,6 +42,7 @@ class Hit:
     before_compaction: int | None
     sidecar: str | None
     snippet: str
+    agent: str
 
 
 class _Ranked(NamedTuple):
@@ -194,8 +194,9 @@ class _Search:
             yield sorted(scored, key=lambda pair: pair[0])
 
     def _hit(self, passage: Passage, snippet: str) -> Hit:
-        user, name, session_id, project, title, times = self._index.sql.execute(
-            "SELECT user, name, session_id, project, title, compactions FROM sessions WHERE id = ?",
+        user, name, session_id, project, title, times, agent = self._index.sql.execute(
+            "SELECT user, name, session_id, project, title, compactions, agent "
+            "FROM sessions WHERE id = ?",
             [passage.session],
         ).fetchone()
         date, compactions = (
@@ -216,6 +217,7 @@ class _Search:
             before,
             passage.sidecar,
             snippet,
+            agent,
         )
 
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from archiver_claude import conversation, paths
-from archiver_claude.conversation import PIECE_SIZE, Kind
-
+from archiver.agents.names import is_subagent
+from archiver.agents.rows import PIECE_SIZE, Kind
 from archiver.errors import Damaged
 from archiver.format import checkpoints
 from archiver.format.archive import StoredSession
@@ -144,7 +143,7 @@ class Indexer:
             if all(_digests(file) == indexed.digests for _, file in new):
                 continue
             marks = b""
-            if path and not paths.is_subagent(path):
+            if path and not is_subagent(path):
                 self._add_tool_result(number, session, path, new, indexed.digests)
             else:
                 story = History(session, path, Told(after, indexed.size, indexed.marks))
@@ -158,9 +157,15 @@ class Indexer:
         ids = [*ids[:-1], manifest.id]  # a checkpoint may have been replaced since it was listed
         facts = manifest.session_id, manifest.project, manifest.title, json.dumps(compactions)
         self._later(
-            "UPDATE sessions SET (snapshots, revision, session_id, project, title, compactions) "
-            "= (?, ?, ?, ?, ?, ?) WHERE id = ?",
-            *(" ".join(ids), self._revisions[session.user, session.name], *facts, number),
+            "UPDATE sessions SET (snapshots, revision, agent, session_id, project, title, "
+            "compactions) = (?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+            *(
+                " ".join(ids),
+                self._revisions[session.user, session.name],
+                manifest.agent,
+                *facts,
+                number,
+            ),
         )
 
     def _add_rows(
@@ -169,12 +174,12 @@ class Indexer:
         """Index a transcript's or a subagent's rows, and add the times of its compactions."""
         for snapshot, row in ((line.snapshot_id, row) for line in story for row in line.rows):
             if not path and history.is_compaction(row):
-                compactions.append(row.timestamp)
+                compactions.append(row.time)
             position = None if path else len(compactions)
-            for entry in conversation.entries(row):
+            for entry in row.entries:
                 tool = f"{entry.tool} " if entry.tool and not entry.continued else ""
                 text = tool + entry.text
-                self._add(number, snapshot, entry.kind, row.timestamp, position, path, text)
+                self._add(number, snapshot, entry.kind, row.time, position, path, text)
 
     def _add_tool_result(
         self, number: int, session: Session, path: str, new: list[tuple[Manifest, File]], done: str

@@ -1,1 +1,1 @@
-"""All that is known of Claude Code: its paths, payloads, rows and settings."""
+"""Claude Code's plugin. This file is empty, because the hook imports it."""

@@ -2,41 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from enum import StrEnum
 
 import msgspec
 
-from archiver_claude import rows
+from archiver.agents.rows import PIECE_SIZE, Entry, Kind
+from archiver.agents.values import spelled_out
+from archiver.system.lenient_json import decode
 from archiver_claude.rows import ABSENT, Row
-
-PIECE_SIZE = 1 << 16
-"""Longer text comes in pieces, so that a huge row is never decoded all at once."""
 
 _EDITING_TOOLS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
 _CLIENT_MARKUP = re.compile(
     r"\s*(?:<(?:command-|local-command-|bash-|task-notification|system-reminder|ide_)"
     r"|\[Request interrupted|Caveat: The messages below)"
 )
-
-
-class Kind(StrEnum):
-    PROMPT = "prompt"
-    REPLY = "reply"
-    THINKING = "thinking"
-    CALL = "call"
-    RESULT = "result"
-    SUMMARY = "summary"
-    NOTE = "note"
-    """Text that the client, not the user, put in a user's turn."""
-
-
-class Entry(msgspec.Struct, gc=False):
-    kind: Kind
-    text: str
-    tool: str | None = None
-    failed: bool = False
-    continued: bool = False
-    """True for each piece of a long text but its first."""
 
 
 class _Block(msgspec.Struct, gc=False):
@@ -81,29 +59,11 @@ def entries(row: Row) -> Iterator[Entry]:
             yield Entry(kind, piece, block.name, bool(block.is_error), index > 0)
 
 
-def is_bookkeeping(line: bytes) -> bool:
-    """Tell whether a line is one that the client writes even when nobody says anything."""
-    found = rows.parse(line)
-    return bool(found) and all(entry.kind is Kind.NOTE for row in found for entry in entries(row))
-
-
-def is_said(row: Row) -> bool:
-    """Tell a prompt, a real reply or a compaction from the client's bookkeeping."""
-    if row.type == "assistant":
-        return bool(row.message and row.message.model != "<synthetic>")
-    return row.is_boundary or any(entry.kind is Kind.PROMPT for entry in entries(row))
-
-
-def is_tool_result(row: Row) -> bool:
-    blocks = _blocks(row.message.content) if row.message else []
-    return any(block.type == "tool_result" for block in blocks)
-
-
 def changed_files(row: Row) -> Iterator[str]:
     if row.type == "assistant" and row.message:
         for block in _blocks(row.message.content):
             if block.type == "tool_use" and block.name in _EDITING_TOOLS:
-                arguments = rows.decode(block.input, dict[str, msgspec.Raw]) or {}
+                arguments = decode(block.input, dict[str, msgspec.Raw]) or {}
                 path = arguments.get("file_path") or arguments.get("notebook_path") or ABSENT
                 yield from _string(path)
 
@@ -115,38 +75,24 @@ def _is_string(value: msgspec.Raw) -> bool:
 def _blocks(content: msgspec.Raw) -> list[_Block]:
     if _is_string(content):
         return [_Block("text", content)]
-    if (blocks := rows.decode(content, list[_Block])) is not None:
+    if (blocks := decode(content, list[_Block])) is not None:
         return blocks
-    each = (rows.decode(block, _Block) for block in rows.decode(content, list[msgspec.Raw]) or [])
+    each = (decode(block, _Block) for block in decode(content, list[msgspec.Raw]) or [])
     return [block for block in each if block]
 
 
 def _arguments(value: msgspec.Raw) -> Iterator[str]:
-    arguments = rows.decode(value, dict[str, msgspec.Raw]) or {}
+    arguments = decode(value, dict[str, msgspec.Raw]) or {}
     for index, (name, argument) in enumerate(arguments.items()):
         yield ("\n" if index else "") + name + ": "
         if _is_string(argument):
             yield from _string(argument)
         elif len(argument) <= 16 * PIECE_SIZE:
-            yield from _leaves(rows.decode(argument, object))
+            yield spelled_out(decode(argument, object))
         else:
             view = memoryview(argument)
             for start in range(0, len(view), PIECE_SIZE):
                 yield str(view[start : start + PIECE_SIZE], "utf-8", "replace")
-
-
-def _leaves(value: object) -> Iterator[str]:
-    """Spell out nested arguments with their strings unescaped, so that they can be searched."""
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            for name, inner in reversed(item.items()):
-                pending += [inner, f"\n  {name}:"]
-        elif isinstance(item, list):
-            pending += reversed(item)
-        else:
-            yield (item if isinstance(item, str) else msgspec.json.encode(item).decode()) + " "
 
 
 def _result(content: msgspec.Raw) -> Iterator[str]:
@@ -169,7 +115,7 @@ def _joined(texts: Iterable[str]) -> Iterator[str]:
 def _string(value: msgspec.Raw) -> Iterator[str]:
     """Decode a JSON string, in pieces that end between words where they can."""
     if len(value) <= PIECE_SIZE:
-        if text := rows.decode(value, str):
+        if text := decode(value, str):
             yield text
         return
     rest = memoryview(value)[1:-1] if _is_string(value) else memoryview(b"")
@@ -177,7 +123,7 @@ def _string(value: msgspec.Raw) -> Iterator[str]:
         piece = bytes(rest[:PIECE_SIZE])
         if len(rest) > PIECE_SIZE:
             piece = piece[: _break_in(piece)]
-        yield rows.decode(b'"%s"' % piece, str) or ""
+        yield decode(b'"%s"' % piece, str) or ""
         rest = rest[len(piece) :]
 
 

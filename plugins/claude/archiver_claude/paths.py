@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from archiver.agents.names import is_plain_name, is_uuid
 from archiver.system import posix, quick_json
 from archiver.system.span import MAX_LINE_SIZE, Span, lines
 
@@ -27,29 +28,6 @@ def projects_folder() -> str:
 def hook_project() -> str | None:
     """Return the project that the client runs this hook for."""
     return os.environ.get("CLAUDE_PROJECT_DIR") or None
-
-
-def is_plain_name(name: str) -> bool:
-    """Tell whether an id can be a file's name as it is."""
-    fits = 0 < len(name.encode("utf-8", "replace")) <= 200 and name.isprintable()
-    return fits and name[0] not in ".-" and "/" not in name and "\\" not in name
-
-
-def is_resumable(session_id: str) -> bool:
-    import re
-
-    return bool(re.fullmatch("(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", session_id))
-
-
-def file_stem(session_id: str, fallback: str) -> str:
-    """Return the name of a session's transcript, without `.jsonl`, and of its sidecars' folder."""
-    return session_id if is_plain_name(session_id) else fallback
-
-
-def sidecar_path(stem: str, name: str) -> str:
-    """Return a sidecar's path relative to the transcript's folder, in characters safe anywhere."""
-    name = name.replace("%25", "%2525").replace("%5C", "%255C")
-    return f"{stem}/{name}".encode("utf-8", "backslashreplace").decode().replace("\\", "%5C")
 
 
 def transcripts_named(session_id: str) -> list[str]:
@@ -106,12 +84,7 @@ def slug_of(path: str) -> str:
 def owns_its_folder(transcript: str) -> bool:
     """A folder `notes` beside `notes.jsonl` may be anything, but the client's are known."""
     folder, name = os.path.split(transcript)
-    return os.path.dirname(folder) == projects_folder() or is_resumable(os.path.splitext(name)[0])
-
-
-def is_subagent(path: str) -> bool:
-    """Tell whether the sidecar with this path in a manifest is a subagent's transcript."""
-    return path.endswith(".jsonl") and ("/subagents/" in path or "/" not in path)
+    return os.path.dirname(folder) == projects_folder() or is_uuid(os.path.splitext(name)[0])
 
 
 def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator[str]:

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from archiver.agents.names import is_plain_name
 from archiver.system import posix
-from archiver_claude import paths, rows
+from archiver_claude import rows
 
 FOLDER = "plans"
 _SLUG = re.compile(rb'"slug": ?"([^"\\]{1,200})"')
@@ -18,7 +19,7 @@ def slugs_in(blocks: Iterable[bytes]) -> set[str]:
             end = block.find(b"\n", mention)
             line = block[block.rfind(b"\n", 0, mention) + 1 : end if end >= 0 else None]
             found.update(row.slug for row in rows.parse(line) if row.slug)
-    return set(filter(paths.is_plain_name, found))
+    return set(filter(is_plain_name, found))
 
 
 def files_of(transcript: str, slugs: set[str], known_paths: Iterable[str]) -> dict[str, str]:
@@ -31,9 +32,7 @@ def files_of(transcript: str, slugs: set[str], known_paths: Iterable[str]) -> di
     if slugs:
         starts = tuple(slug + end for slug in slugs for end in (".md", "-agent-"))
         names.update(name for name in posix.names_in(folder) if name.startswith(starts))
-    found = {
-        f"{FOLDER}/{n}": os.path.join(folder, n) for n in names if n and paths.is_plain_name(n)
-    }
+    found = {f"{FOLDER}/{n}": os.path.join(folder, n) for n in names if n and is_plain_name(n)}
     return {path: at for path, at in found.items() if os.path.isfile(at) and not os.path.islink(at)}
 
 

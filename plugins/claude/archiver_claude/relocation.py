@@ -37,17 +37,5 @@ class Relocation:
         return line
 
 
-def sidecar_name(path: str) -> str:
-    """Return where, in a session's own folder, the sidecar with this path in a manifest belongs."""
-    _, slash, rest = path.partition("/")
-    if not slash:  # an older client's subagent
-        return f"{paths.SIDECAR_FOLDERS[0]}/{path}"
-    return re.sub("%5Cudc([89a-f][0-9a-f])|%5C|%25(?=25|5C)", _unescaped, rest)
-
-
-def _unescaped(escape: re.Match[str]) -> str:
-    return chr(0xDC00 + int(escape[1], 16)) if escape[1] else chr(int(escape[0][1:], 16))
-
-
 def _in_json(text: str) -> bytes:
     return json.dumps(text, ensure_ascii=False)[1:-1].encode("utf-8", "replace")

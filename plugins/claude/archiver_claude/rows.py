@@ -1,4 +1,4 @@
-"""A transcript's rows, read as far as each line allows."""
+"""The client's own rows, read as far as each line allows."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from archiver.system.lenient_json import UNREADABLE, decode
 from archiver.system.span import MAX_LINE_SIZE
 
-T = TypeVar("T")
 Record = TypeVar("Record", bound=msgspec.Struct)
 
 ABSENT = msgspec.Raw(b"null")
@@ -86,7 +86,6 @@ class Row(msgspec.Struct, rename="camel", gc=False):
 
 
 _decode_row = msgspec.json.Decoder(Row, strict=False).decode  # a proxy may count in 10.0 or "10"
-UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def parse(line: bytes) -> list[Row]:
@@ -130,31 +129,3 @@ def _lenient(data: bytes | msgspec.Raw, kind: type[Record]) -> Record:
 
 
 _fields_of = cache(msgspec.structs.fields)
-_SURROGATES = re.compile(
-    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
-)
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
-
-
-def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
-    """Decode JSON that may hold NULs, bad UTF-8 or lone surrogates. None if it is no `kind`."""
-    try:
-        return msgspec.json.decode(data, type=kind, strict=False)
-    except msgspec.ValidationError:
-        return None
-    except UNREADABLE:
-        mended = bytes(data).translate(_CONTROLS_TO_SPACES)
-    mended = _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], mended)
-    if not mended.isascii():
-        mended = b"".join(_valid_utf8(mended))
-    try:
-        return msgspec.json.decode(mended, type=kind, strict=False)
-    except UNREADABLE:
-        return None
-
-
-def _valid_utf8(data: bytes) -> list[bytes]:
-    from codecs import iterdecode
-
-    blocks = (data[start : start + (1 << 20)] for start in range(0, len(data), 1 << 20))
-    return [text.encode() for text in iterdecode(blocks, "utf-8", "replace")]
