@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from archiver_s3.storage import S3Storage
 
-from archiver.agents import hook_file as registration
+from archiver.agents import hook_file
 from benchmarks.bench import against, archiver, duration, medians, needed, timed, usage
 from benchmarks.inputs import MB
 from benchmarks.writing import NODE_COPY
@@ -114,18 +114,24 @@ def _requests_of_a_cold_get(bench, folder, session):
 def stop(bench):
     machine = bench.machine()
     bench.connect(machine)
-    machine.program = shlex.split(registration.program())
+    machine.program = shlex.split(hook_file.program())
     (machine.home / "copy.js").write_text(NODE_COPY)
     small, large = (bench.corpus.session(machine, size * MB) for size in (3, 500))
 
-    def contest(session):
-        own = archiver(machine, "hook", stdin=_stop(bench.corpus.grow(session, TURN_SIZE)))
+    def contest(session, agent, event):
+        payload = json.dumps(bench.corpus.grow(session, TURN_SIZE).payload(event)).encode()
+        own = archiver(machine, "hook", "--agent", agent, stdin=payload)
         return own, timed(machine, needed("node"), machine.home / "copy.js", stdin=_stop(small))
 
-    yield "the hook at Stop", "archiver", "Node copying 3 MB"
-    for label, session in (("3 MB", small), ("500 MB", large)):
-        contest(session)
-        own, node = medians(11, partial(contest, session))
+    yield "the hook after a turn", "archiver", "Node copying 3 MB"
+    for label, *call in (
+        ("3 MB", small, "claude", "Stop"),
+        ("500 MB", large, "claude", "Stop"),
+        ("Codex", bench.corpus.session(machine, 3 * MB), "codex", "Stop"),
+        ("Gemini", bench.corpus.session(machine, 3 * MB), "gemini", "AfterAgent"),
+    ):
+        contest(*call)
+        own, node = medians(11, partial(contest, *call))
         yield label, duration(own), against(own, node)
 
 

@@ -286,7 +286,7 @@ def test_a_home_that_cannot_be_made_is_exit_1(machine, session):
 
 
 @pytest.mark.parametrize("event", ["PreCompact", "SessionEnd", "Stop"])
-@pytest.mark.parametrize("agent", ["claude"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
 def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
     config = machine.archiver_home / "config.toml"
     config.write_text('exclude = ["~/private"]\n' + config.read_text())

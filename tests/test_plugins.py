@@ -137,7 +137,7 @@ def test_an_unknown_url_lists_the_plugins_and_a_bundled_scheme_can_be_taken_over
     machine, session, plug_in, four_methods, tmp_path
 ):
     error = machine("install", "nowhere://x", code=1).err
-    assert "no plugin takes nowhere://x" in error and "local, s3" in error
+    assert "no plugin takes nowhere://x" in error and "gemini, local, s3" in error
 
     plug_in("s3", four_methods.replace("demo://", "s3://"))
     machine("install", f"s3://{tmp_path}/taken")

@@ -1,0 +1,72 @@
+"""Putting a session where `gemini --resume` finds it, dated so that the client keeps it."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from itertools import chain, count
+
+import archiver
+from archiver.agents import names
+from archiver.agents.contract import Read
+from archiver.agents.values import record, records, text
+from archiver_gemini import paths, rows
+
+
+def restore(saved: archiver.SavedSession, session_id: str) -> archiver.Restoration:
+    folder = _project_folder(saved.project)
+    marker = os.path.join(folder, paths.MARKER)
+    files = []
+    if not paths.owner_of(folder):
+        files.append(archiver.RestoredFile(marker, lambda: [os.fsencode(saved.project)], True))
+    for path, read in saved.sidecars.items():
+        kind, _, name = names.sidecar_name(path).partition("/")
+        own = f"chats/{session_id}" if kind == "subagents" else f"tool-outputs/session-{session_id}"
+        files.append(archiver.RestoredFile(f"{folder}/{own}/{name or kind}", read))
+    name = time.strftime(f"session-%Y-%m-%dT%H-%M-{session_id[:8]}.jsonl", time.gmtime())
+    transcript = partial(_transcript, saved, session_id, folder)
+    files.append(archiver.RestoredFile(f"{folder}/chats/{name}", transcript))
+    return archiver.Restoration(files, f"gemini --resume {session_id}")
+
+
+def _project_folder(project: str) -> str:
+    """Return the folder that the client has for a project, or would now take."""
+    for folder in paths.project_folders():
+        if paths.owner_of(folder) == project:
+            return folder
+    slug = re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-") or "project"
+    root = os.path.join(paths.config_folder(), "tmp", slug)
+    candidates = chain([root], (f"{root}-{number}" for number in count(1)))
+    return next(folder for folder in candidates if not paths.owner_of(folder))
+
+
+def _transcript(saved: archiver.SavedSession, session_id: str, folder: str) -> Iterator[bytes]:
+    old_id, old_folder = saved.session_id, paths.project_folder_of(saved.saved_from or "")
+    outputs = "/tool-outputs/session-"
+    changes = {
+        old_folder + outputs + old_id: folder + outputs + session_id,
+        f'"{old_id}"': f'"{session_id}"',
+    }
+    for line in _as_log(saved.lines):
+        for old, new in changes.items():
+            line = line.replace(os.fsencode(old), os.fsencode(new))
+        yield line.removesuffix(b"\n") + b"\n"
+    # The client deletes a session whose last update is old.
+    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    yield json.dumps({"$set": {"sessionId": session_id, "lastUpdated": now}}).encode() + b"\n"
+
+
+def _as_log(read: Read) -> Iterable[bytes]:
+    """Turn an old version's one document into a header and a line for each message."""
+    first = next(iter(read()), b"")
+    if not rows.opens_document(first) and "messages" not in record(first):
+        return read()
+    if not text((document := record(b"".join(read()))).get("sessionId")):
+        raise archiver.ArchiverError(
+            "this session is one JSON document, which cannot be cut; leave out --compaction"
+        )
+    messages = records(document.pop("messages", None))
+    return (json.dumps(row, ensure_ascii=False).encode() for row in [document, *messages])

@@ -1,0 +1,26 @@
+"""Gemini CLI's settings.json."""
+
+from typing import Any
+
+import archiver
+
+
+class Settings(archiver.HookFile):
+    events = ("PreCompress", "AfterAgent", "BeforeAgent", "SessionStart", "SessionEnd")
+    allows_comments = True
+
+    @property
+    def command(self) -> str:
+        """The client takes a failure as a denial, and after a turn, its text as a new prompt."""
+        return super().command + " 2>/dev/null || true"
+
+    def group(self, event: str, trigger: str | None) -> dict[str, Any] | None:
+        if trigger == "auto":
+            raise archiver.ArchiverError(
+                "Gemini CLI has no hook for an automatic compaction; leave out --trigger"
+            )
+        if group := super().group(event, trigger):
+            group["hooks"][0]["timeout"] *= 1000
+            if event == "PreCompress":
+                group["matcher"] = "manual"
+        return group
