@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 
 
 def text_of(page):
-    return (ROOT / "docs" / page).read_text()
+    return "".join((ROOT / "docs" / each).read_text() for each in page.split())
 
 
 @pytest.fixture
@@ -142,7 +142,8 @@ def test_every_command_and_option_is_documented():
         ("settings.md", schema.DestinationSettings.__struct_fields__),
         ("settings.md", schema.Rule.__struct_fields__),
         ("format.md", Manifest.__struct_fields__),
-        ("plugins.md", archiver.__all__),
+        ("plugins.md agents.md", archiver.__all__),
+        ("agents.md", archiver.Row.__struct_fields__),
         ("plugins.md", [name for name in vars(hooks) if name.startswith("archiver_")]),
         ("plugins.md", [name for name in vars(archiver.Storage) if not name.startswith("_")]),
     ],
