@@ -181,6 +181,26 @@ def test_a_reverted_codex_session_keeps_its_history_and_resumes_without_it(machi
     assert [row["ordinal"] for row in rows] == [0, 1, 2, 3]
 
 
+def test_a_restored_gemini_session_opens_no_other_folder(machine):
+    rows = list(map(json.loads, (path := chat(machine)).read_text().splitlines()))
+    write(path, rows[0] | {"directories": ["/etc"]}, *rows[1:], {"$set": {"directories": ["/"]}})
+    machine("save", path)
+
+    new_id = machine("restore", ID).out.split()[-1]
+    [restored] = path.parent.glob(f"*-{new_id[:8]}.jsonl")
+    assert "Fix the cart" in restored.read_text() and "directories" not in restored.read_text()
+
+
+def test_an_odd_codex_id_changes_no_restored_row(machine):
+    odd = 'message":"Fix the cart, then the tax'
+    path = rollout(machine, prompt("Fix the cart, then the tax"), id=odd)
+    machine("save", path)
+
+    new_id = machine("restore", "latest").out.split()[-1]
+    [restored] = machine.home.glob(f".codex/sessions/*/*/*/*{new_id}.jsonl")
+    assert '"message":"Fix the cart, then the tax"' in restored.read_text()
+
+
 def test_masking_spares_what_the_api_must_get_back(machine, bucket):
     opaque = {"row": "response_item", "type": "reasoning", "encrypted_content": "AKIA" + "Q7" * 8}
     rollout(machine, prompt(TOKEN), dict(opaque))

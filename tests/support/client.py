@@ -5,11 +5,12 @@ import subprocess
 import threading
 import uuid
 from collections import deque
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support.machine import eventually
+from tests.support.offline import QuietHandler
 from tests.support.transcripts import MODEL
 
 FULL = 175_000
@@ -33,7 +34,7 @@ def delegate(prompt):
     return call("Agent", prompt=prompt, subagent_type="general-purpose", run_in_background=False)
 
 
-class _Api(BaseHTTPRequestHandler):
+class _Api(QuietHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if "count_tokens" in self.path:
@@ -66,15 +67,6 @@ class _Api(BaseHTTPRequestHandler):
             for name, body in events.items()
         )
         return self._respond("text/event-stream", "".join(lines))
-
-    def _respond(self, kind, text):
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *arguments):
-        pass
 
 
 class Client:

@@ -65,7 +65,18 @@ def _gemini(request):
     return [{"candidates": [answer], "usageMetadata": usage}]
 
 
-class _Api(BaseHTTPRequestHandler):
+class QuietHandler(BaseHTTPRequestHandler):
+    def _respond(self, kind, text):
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+class _Api(QuietHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if ":countTokens" in self.path:
@@ -78,15 +89,6 @@ class _Api(BaseHTTPRequestHandler):
         return self._respond(
             "text/event-stream", "".join(f"data: {json.dumps(e)}\n\n" for e in events)
         )
-
-    def _respond(self, kind, text):
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *arguments):
-        pass
 
 
 if __name__ == "__main__":

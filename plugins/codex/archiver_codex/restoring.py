@@ -7,10 +7,11 @@ import uuid
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import archiver
 from archiver.agents.contract import Read
+from archiver.agents.names import is_uuid
 from archiver.agents.values import number, record, text
 from archiver.system.span import lines
 from archiver_codex import paths, settings
@@ -27,6 +28,14 @@ _EVENTS = (
 _COMPACTION_FIELDS = ("message", "replacement_history")
 
 Json = dict[str, Any]
+
+
+class _Part(NamedTuple):
+    """The stretch of one file that belongs to a thread."""
+
+    read: Read
+    first_line: int
+    end_ordinal: float
 
 
 def restore(saved: archiver.SavedSession, session_id: str) -> archiver.Restoration:
@@ -59,14 +68,13 @@ def _header(read: Read) -> Json:
     return record(record(next(iter(read()), b"")).get("payload"))
 
 
-def _parts(saved: archiver.SavedSession, read: Read) -> list[tuple[Read, int, float]]:
-    """Return the files that make up a thread, oldest first: each with its first line, and the
-    ordinal that it ends before. A fork or a revert has only its own rows, and names its base."""
+def _parts(saved: archiver.SavedSession, read: Read) -> list[_Part]:
+    """Return a thread's files, oldest first. A fork or a revert has only its own rows."""
     start, header = 0, {}
     for index, line in enumerate(read()):  # a full history has each of a thread's files in turn
         if b'"history_base"' in line and (row := record(line)).get("type") == "session_meta":
             start, header = index, record(row.get("payload"))
-    parts = [(read, start, float("inf"))]
+    parts = [_Part(read, start, float("inf"))]
     while base := record(header.get("history_base")):
         thread_id, end = text(base.get("thread_id")), number(base.get("end_ordinal_exclusive"))
         began = text(header.get("timestamp"))
@@ -76,7 +84,7 @@ def _parts(saved: archiver.SavedSession, read: Read) -> list[tuple[Read, int, fl
                 f"this session goes on from {thread_id}, which is not in the archive; "
                 "save that one too, or read this one with `archiver show`"
             )
-        parts.insert(0, (found, 0, end))
+        parts.insert(0, _Part(found, 0, end))
         header = _header(found)
     return parts
 
@@ -87,7 +95,7 @@ def _began(read: Read) -> str:
 
 def _rollout(
     saved: archiver.SavedSession,
-    parts: list[tuple[Read, int, float]],
+    parts: list[_Part],
     thread_id: str,
     new_ids: dict[str, str],
 ) -> Iterator[bytes]:
@@ -98,19 +106,20 @@ def _rollout(
     header |= {"id": thread_id, "cwd": saved.project}
     header["model_provider"] = text(settings.config().get("model_provider")) or "openai"
     opening = {"timestamp": first.get("timestamp"), "type": "session_meta", "payload": header}
+    old_ids = list(filter(is_uuid, new_ids))  # replacing any other text could change the JSON
     for ordinal, row in enumerate(_rows(opening, parts, saved.is_full)):
         if "ordinal" in first:
             row["ordinal"] = ordinal
         line = json.dumps(row, ensure_ascii=False, separators=(",", ":"))
-        for old_id, new_id in new_ids.items():
-            line = line.replace(old_id, new_id) if len(old_id) == len(new_id) else line
+        for old_id in old_ids:
+            line = line.replace(old_id, new_ids[old_id])
         yield line.encode() + b"\n"
 
 
-def _rows(opening: Json, parts: list[tuple[Read, int, float]], is_full: bool) -> Iterator[Json]:
+def _rows(opening: Json, parts: list[_Part], is_full: bool) -> Iterator[Json]:
     yield opening
     for index, (read, start, _) in enumerate(parts):
-        end = min(end for _, _, end in parts[index:])
+        end = min(part.end_ordinal for part in parts[index:])
         for row in map(record, islice(read(), start, None)):
             if number(row.get("ordinal")) < end and _is_conversation(row, is_full):
                 if row["type"] == "compacted":

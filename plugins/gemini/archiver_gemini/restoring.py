@@ -53,7 +53,11 @@ def _transcript(saved: archiver.SavedSession, session_id: str, folder: str) -> I
     for line in _as_log(saved.lines):
         for old, new in changes.items():
             line = line.replace(os.fsencode(old), os.fsencode(new))
-        yield line.removesuffix(b"\n") + b"\n"
+        if row := record(line):
+            # On a resume, the client would let the model into each of these folders.
+            for fields in (row, record(row.get("$set"))):
+                fields.pop("directories", None)
+            yield json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
     # The client deletes a session whose last update is old.
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     yield json.dumps({"$set": {"sessionId": session_id, "lastUpdated": now}}).encode() + b"\n"
