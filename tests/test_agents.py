@@ -14,7 +14,7 @@ import archiver.testing
 from archiver.agents import jsonc
 from archiver.plugin_host import agents
 from tests.support import docs
-from tests.support.machine import everything_in, manifests_in
+from tests.support.machine import backdate, everything_in, manifests_in
 from tests.test_masking import TOKEN
 
 ID, OTHER_ID = "01a2e14b-55bf-7bd0-94e1-86a96b1e1519", "01a2e14b-55c0-7000-8000-000000000002"
@@ -88,6 +88,41 @@ def test_an_agent_is_saved_only_once_it_is_asked_for(machine, session):
         assert machine.json("stats", "--agent", agent)["total"]["sessions"] == 1
     machine("uninstall", "--agent", "all")
     assert machine.json("status")["installed_in"] == []
+
+
+def test_a_start_sweeps_its_own_agent_and_takes_the_given_titles(machine, session):
+    titled = {"id": OTHER_ID, "thread_name": "Named in Codex"}
+    write(machine.home / ".codex" / "session_index.jsonl", titled)
+    with (path := chat(machine)).open("a") as file:
+        print(json.dumps({"$set": {"summary": "Named in Gemini"}}), file=file)
+    for each in (path, rollout(machine, thread=OTHER_ID), session.path):
+        backdate(each, 1)
+
+    for agent, titles in (
+        ("codex", {"Named in Codex"}),
+        ("gemini", {"Named in Codex", "Named in Gemini"}),
+    ):
+        hook(
+            machine, agent, machine.home / "new", "SessionStart", session_id="new", source="startup"
+        )
+        assert {manifest["title"] for manifest in machine.manifests()} == titles
+
+
+def test_the_conformance_suite_fails_a_faulty_agent(machine, tmp_path):
+    class Careless(type(agents.named("claude-code"))):
+        def session_id(self, path):
+            return "mine"
+
+        def rows(self, line):
+            return [archiver.Row(id=json.loads(line)["type"])]
+
+    suite, path = archiver.testing.AgentConformance(), rollout(machine)
+    with pytest.raises(AssertionError):
+        suite.test_it_claims_no_other_file(Careless(), tmp_path, b"")
+    with pytest.raises(AssertionError):
+        suite.test_it_finds_the_conversation_and_its_times(Careless(), path)
+    with pytest.raises(ValueError, match="char"):
+        suite.test_no_line_makes_it_raise(Careless(), path)
 
 
 def test_save_tells_whose_file_it_is_whatever_its_name(machine, tmp_path):
