@@ -8,6 +8,7 @@ import pytest
 
 import archiver
 from archiver.format import checkpoints, cutting, keys
+from archiver.system.text import byte_size
 from archiver.transfer import queueing
 from tests.support.inside import finish_turn
 from tests.support.machine import everything_in, files_in, manifests_in
@@ -209,4 +210,4 @@ def test_status_stats_and_prune_agree_with_the_disk(machine, session):
     total = machine.json("stats")["total"]
     assert (total["bytes_saved"], total["bytes_stored"]) == (len(session.data), stored)
     said = machine("prune", "--older-than", "0d", "--yes").out
-    assert "Fix the cart" in said and f"That frees {stored / 1000:.2f} kB." in said
+    assert "Fix the cart" in said and f"That frees {byte_size(stored)}." in said
