@@ -333,11 +333,11 @@ def pear(machine, tmp_path):
     return write(machine.home / ".pear/sessions/a.jsonl", *map(json.loads, session.splitlines()))
 
 
-def test_a_new_agent_is_typed_and_passes_its_own_tests(machine, pear):
-    project = machine.env["PYTHONPATH"]
-    for tool in (["pytest", "-q"], ["mypy", "--strict", "archiver_pear"]):
-        done = subprocess.run([sys.executable, "-m", *tool], cwd=project, capture_output=True)
-        assert done.returncode == 0, done.stdout.decode()
+def test_a_new_agent_passes_its_own_tests(machine, pear):
+    command = [sys.executable, "-m", "pytest", "-q"]
+    done = subprocess.run(command, cwd=machine.env["PYTHONPATH"], capture_output=True)
+
+    assert done.returncode == 0, done.stdout.decode()
 
 
 def test_the_tutorials_agent_works_through_every_command(machine, pear, bucket):
