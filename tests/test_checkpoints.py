@@ -61,6 +61,20 @@ def test_list_shows_the_newest_checkpoint_until_a_later_snapshot_holds_it(machin
     assert "1 compaction in 1 session" in machine("stats").out
 
 
+def test_a_reader_finishes_a_checkpoint_whose_many_segments_have_all_gone(
+    machine, session, monkeypatch
+):
+    turns(session, 46)
+    before, [manifest] = session.data, manifests_in(machine.store)
+    assert len(manifest["files"][0]["segments"]) > 9
+    monkeypatch.setattr("archiver.reading.session.CPU_WORKERS", 1)
+    with archiver.open_archive("local") as archive:
+        blocks = archive.stream(session.id)
+        finish_turn(session.says("More."))
+        turns(session, 40)
+        assert b"".join(blocks) == before
+
+
 def test_a_ref_to_a_removed_checkpoint_never_gives_other_bytes(machine, session):
     turns(session, 1)
     [row], before = machine.json("list"), session.data

@@ -153,8 +153,14 @@ class StoredSession(NamedTuple):
         except ValueError as error:
             raise self._damaged("manifest", key, f"cannot be used: {error}") from error
         if self.archive.is_local and manifest.event == checkpoints.EVENT:
-            self.archive.checkpoints_read.setdefault(self.prefix, deque(maxlen=8)).append(manifest)
+            self._remember(manifest)
         return manifest, len(data)
+
+    def _remember(self, checkpoint: Manifest) -> None:
+        """Keep the few checkpoints that were last read from, since one may go meanwhile."""
+        recent = self.archive.checkpoints_read.setdefault(self.prefix, deque(maxlen=8))
+        if checkpoint.id not in [each.id for each in list(recent)[-2:]]:
+            recent.append(checkpoint)
 
     def holder_of(self, snapshot_id: str) -> Manifest | None:
         """Return the snapshot that has replaced a checkpoint, which may itself be replaced."""
@@ -185,6 +191,7 @@ class StoredSession(NamedTuple):
             file = next((file for file in checkpoint.files if segment in file.segments), None)
             if not file or checkpoint.id in self.manifests():
                 continue
+            self._remember(checkpoint)
             holder = self.holder_of(checkpoint.id)
             grown = next((f for f in holder.files if f.path == file.path), None) if holder else None
             if grown:
