@@ -61,9 +61,10 @@ def opening_title(parse: Parse, blocks: Iterable[bytes]) -> str | None:
     for line in lines(blocks):
         for row in parse(line):
             title = title or row.title
-            for entry in row.entries if row.speaker is Speaker.USER else ():
-                if entry.kind is Kind.PROMPT and entry.text.strip():
-                    return shortened(entry.text)
+            if row.speaker is Speaker.USER:
+                for entry in row.entries:
+                    if entry.kind is Kind.PROMPT and entry.text.strip():
+                        return shortened(entry.text)
     return shortened(title) if title else None
 
 

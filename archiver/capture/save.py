@@ -221,9 +221,10 @@ def _source(path: str, candidates: list[Agent]) -> Source:
     """A file that no agent knows is the default one's, and is named after itself."""
     status = os.stat(path)
     size, time_ns = status.st_size, status.st_mtime_ns
-    for agent in candidates if stat.S_ISREG(status.st_mode) else ():
-        if session_id := agent.session_id(path):
-            return Source(well_formed(session_id), True, time_ns, path, size, agent.name)
+    if stat.S_ISREG(status.st_mode):
+        for agent in candidates:
+            if session_id := agent.session_id(path):
+                return Source(well_formed(session_id), True, time_ns, path, size, agent.name)
     name = well_formed(os.path.splitext(os.path.basename(path))[0])
     if dated := _DATED_COPY.fullmatch(name):
         name, time_ns = dated[1], int(dated[2]) * 10**6

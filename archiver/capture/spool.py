@@ -114,7 +114,9 @@ def _stored_segments(state: SessionState) -> dict[str, Any]:
         root = state.store_path("")
         for file in quick_json.loads(manifest)["files"]:
             stored[file["path"]] = segments = []
-            for segment in file["segments"] if file["path"].endswith(".jsonl") else ():
+            if not file["path"].endswith(".jsonl"):
+                continue
+            for segment in file["segments"]:
                 if not is_on_disk(root + segment["key"], segment["stored"]):
                     break
                 segments.append({name: segment[name] for name in ("key", "size", "stored")})

@@ -163,8 +163,9 @@ def is_compaction(row: Row) -> bool:
 
 def require_compaction(session: Session, number: int | None) -> None:
     """Raise before anything is written if a session has no such compaction."""
-    for _ in full(session, number) if number else ():
-        continue
+    if number:
+        for _ in full(session, number):
+            continue
 
 
 def dropped_rows(session: Session) -> int:

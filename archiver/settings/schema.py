@@ -57,11 +57,13 @@ def parse(data: bytes) -> Settings:
     values = _parse_toml(data)
     _tidy(values, Settings, "at the top level")
     tables = values.get("destinations")
-    for name, table in tables.items() if isinstance(tables, dict) else ():
-        _tidy(table, DestinationSettings, f"in [destinations.{name}]")
-        tables[name] = _convert(table, DestinationSettings, f"[destinations.{name}]: ")  # type: ignore[index]
-    for rule in values["rules"] if isinstance(values.get("rules"), list) else ():
-        _tidy(rule, Rule, "in [[rules]]")
+    if isinstance(tables, dict):
+        for name, table in tables.items():
+            _tidy(table, DestinationSettings, f"in [destinations.{name}]")
+            tables[name] = _convert(table, DestinationSettings, f"[destinations.{name}]: ")
+    if isinstance(values.get("rules"), list):
+        for rule in values["rules"]:
+            _tidy(rule, Rule, "in [[rules]]")
     settings: Settings = _convert(values, Settings, "")
     _check_patterns("exclude", settings.exclude)
     for name, destination in settings.destinations.items():
@@ -129,10 +131,11 @@ def _tidy(table: object, kind: type[msgspec.Struct], place: str) -> None:
         if name == "trigger" and isinstance(value, str):
             table[name] = value.lower()
     options = table.get("options")
-    for name in options if isinstance(options, dict) else ():
-        # In the options, a plugin could swallow one of these and leave it without effect.
-        if name in ("exclude", "projects", "mask_patterns", "mask_secrets", "recipients"):
-            raise ArchiverError(f"{name!r} {place} is among the options; move it out of them")
+    if isinstance(options, dict):
+        for name in options:
+            # In the options, a plugin could swallow one of these and leave it without effect.
+            if name in ("exclude", "projects", "mask_patterns", "mask_secrets", "recipients"):
+                raise ArchiverError(f"{name!r} {place} is among the options; move it out of them")
 
 
 def _advice(name: str, kind: type[msgspec.Struct]) -> str:

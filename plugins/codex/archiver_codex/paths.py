@@ -28,7 +28,9 @@ def config_folder_of(transcript: str) -> str | None:
 
 def rollouts(config: str, on_error: Callable[[OSError], object] | None = None) -> Iterator[str]:
     for root in (f"{config}/sessions", f"{config}/archived_sessions"):
-        for folder, _, names in os.walk(root, onerror=on_error) if os.path.exists(root) else ():
+        if not os.path.exists(root):
+            continue
+        for folder, _, names in os.walk(root, onerror=on_error):
             for name in names:
                 if name.startswith("rollout-") and name.endswith(".jsonl"):
                     yield os.path.join(folder, name)

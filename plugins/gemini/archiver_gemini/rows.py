@@ -91,10 +91,11 @@ def _user_rows(own_id: str, said: str) -> Iterator[Row]:
         summary = entries_of(Kind.SUMMARY, said)
         yield Row(id=own_id or None, compaction=Compaction(), entries=summary, is_summary=True)
         return
-    for listed in _WORKSPACES.findall(said) if said.startswith("<session_context>") else ():
-        first, *others = (line[4:] for line in listed.splitlines())
-        yield Row(folder=first, workspace=first)
-        yield from (Row(folder=folder) for folder in others)
+    if said.startswith("<session_context>"):
+        for listed in _WORKSPACES.findall(said):
+            first, *others = (line[4:] for line in listed.splitlines())
+            yield Row(folder=first, workspace=first)
+            yield from (Row(folder=folder) for folder in others)
     if prompt := _INJECTED.sub("", said):
         yield Row(id=own_id or None, speaker=Speaker.USER, entries=entries_of(Kind.PROMPT, prompt))
 
