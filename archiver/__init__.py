@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from archiver.errors import StorageError as StorageError
     from archiver.format.snapshot import Snapshot as Snapshot
     from archiver.plugin_host.hooks import hookimpl as hookimpl
+    from archiver.reading.archives import Reader as Reader
     from archiver.reading.listing import Filters as Filters
-    from archiver.reading.reader import Reader as Reader
     from archiver.storage.contract import MAX_OBJECT_SIZE as MAX_OBJECT_SIZE
     from archiver.storage.contract import Storage as Storage
     from archiver.storage.folder import FolderStorage as FolderStorage
@@ -56,7 +56,7 @@ else:
         "Snapshot": "format.snapshot",
         "hookimpl": "plugin_host.hooks",
         "Filters": "reading.listing",
-        "Reader": "reading.reader",
+        "Reader": "reading.archives",
         "MAX_OBJECT_SIZE": "storage.contract",
         "Storage": "storage.contract",
         "FolderStorage": "storage.folder",

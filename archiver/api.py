@@ -9,7 +9,7 @@ import msgspec
 
 from archiver.capture import spool
 from archiver.format.archive import LOCAL, Archive
-from archiver.reading.reader import Reader
+from archiver.reading.archives import Reader
 from archiver.settings.policy import Policy
 from archiver.state import home, store
 from archiver.transfer import destinations

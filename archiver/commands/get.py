@@ -5,7 +5,7 @@ import codecs
 import click
 
 from archiver.commands import options, output
-from archiver.reading.reader import Reader
+from archiver.reading.archives import Reader
 from archiver.system import progress
 from archiver.system.text import printable
 

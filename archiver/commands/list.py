@@ -7,9 +7,9 @@ import msgspec
 
 from archiver.commands import options, output
 from archiver.format.snapshot import Snapshot
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
-from archiver.reading.reader import Reader
 from archiver.system.text import byte_size, one_line
 
 _HEADERS = [

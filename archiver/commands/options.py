@@ -13,8 +13,8 @@ from archiver import api
 from archiver.agents.names import agent_name
 from archiver.commands import output
 from archiver.plugin_host.guard import is_outage
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
-from archiver.reading.reader import Reader
 from archiver.state import home
 from archiver.system import posix
 

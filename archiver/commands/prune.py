@@ -9,8 +9,8 @@ from archiver.commands import options, output
 from archiver.format import checkpoints, keys
 from archiver.format.archive import LOCAL, Archive
 from archiver.reading import room
+from archiver.reading.archives import Reader
 from archiver.reading.pages.labels import local_time
-from archiver.reading.reader import Reader
 from archiver.system.text import byte_size, count, one_line
 from archiver.system.threads import CPU_WORKERS, in_order
 

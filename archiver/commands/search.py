@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from archiver.commands import options, output
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
-from archiver.reading.reader import Reader
 from archiver.system.text import one_line
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import click
 
 from archiver.commands import options, output
 from archiver.reading import history
+from archiver.reading.archives import Reader
 from archiver.reading.pages import plain
-from archiver.reading.reader import Reader
 from archiver.reading.story import Story
 from archiver.settings.policy import Policy
 from archiver.transfer import destinations

@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from archiver.commands import options, output
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
-from archiver.reading.reader import Reader
 from archiver.settings.policy import Policy
 from archiver.system.text import byte_size, count
 from archiver.transfer import destinations

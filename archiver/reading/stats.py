@@ -10,8 +10,8 @@ import msgspec
 
 from archiver.format.snapshot import Snapshot
 from archiver.reading import tallying
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
-from archiver.reading.reader import Reader
 from archiver.reading.tallying import Compaction
 
 

@@ -14,9 +14,9 @@ from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.snapshot import Snapshot
 from archiver.reading import history, listing, room
+from archiver.reading.archives import Reader
 from archiver.reading.history import History
 from archiver.reading.listing import Filters, Listed
-from archiver.reading.reader import Reader
 from archiver.reading.session import Session
 from archiver.state import home
 from archiver.system import progress

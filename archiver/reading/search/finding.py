@@ -15,8 +15,8 @@ from archiver.errors import ArchiverError
 from archiver.format import checkpoints, keys
 from archiver.format.archive import Archive
 from archiver.reading import listing
+from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters, Listed
-from archiver.reading.reader import Reader
 from archiver.reading.search import database
 from archiver.reading.search.database import Database, Passage
 from archiver.reading.search.words import Query
