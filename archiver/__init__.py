@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from archiver.agents.hook import AgentHook as AgentHook
     from archiver.agents.hook_file import HookFile as HookFile
     from archiver.agents.rows import Compaction as Compaction
+    from archiver.agents.rows import Edit as Edit
     from archiver.agents.rows import Entry as Entry
     from archiver.agents.rows import Kind as Kind
     from archiver.agents.rows import Row as Row
@@ -42,6 +43,7 @@ else:
         "AgentHook": "agents.hook",
         "HookFile": "agents.hook_file",
         "Compaction": "agents.rows",
+        "Edit": "agents.rows",
         "Entry": "agents.rows",
         "Kind": "agents.rows",
         "Row": "agents.rows",

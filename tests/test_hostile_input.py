@@ -159,10 +159,9 @@ ROW = {
 )
 def test_any_line_gives_rows_of_well_formed_text(line):
     for row in rows.parse(line):
-        for text in [entry.text for entry in conversation.entries(row)] + list(
-            conversation.changed_files(row)
-        ):
-            assert text.encode().decode() == text
+        for entry in conversation.entries(row):
+            for text in (entry.text, *(edit.path for edit in entry.edits)):
+                assert text.encode().decode() == text
     assert (figures.context(AGENT.rows, [line]).tokens or 0) >= 0
 
 

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
 from archiver.agents.event import FIGURES
+from archiver.agents.prompts import Prompts
 from archiver.agents.rows import Kind, Parse, Speaker
 from archiver.system.span import MAX_LINE_SIZE, lines, lines_backward
 
 TITLE_SCAN_SIZE = 1 << 17
 _TITLE_LENGTH = 120
+_OPENING_LINES = 50
 _BYTES_PER_TOKEN = 4
-_SENT_TO_MODEL = {Kind.PROMPT, Kind.RESULT, Kind.NOTE, Kind.SUMMARY}
+_SENT_TO_MODEL = {Kind.PROMPT, Kind.RESULT, Kind.NOTE, Kind.SUMMARY, Kind.PEER}
 
 
 class Context(NamedTuple):
@@ -26,12 +29,12 @@ def context(parse: Parse, blocks_backward: Iterable[bytes], *, subagent: bool = 
     compacted = False
     for line in lines_backward(blocks_backward, MAX_LINE_SIZE):
         for row in reversed(parse(line)):
-            if row.is_subagents and not subagent:
+            if row.subagent and not subagent:
                 continue
             compacted = compacted or row.compaction is not None
             if usage := row.usage:
                 # A count from before a compaction says nothing of the context after it.
-                tokens = usage.read + usage.written + round(added / _BYTES_PER_TOKEN)
+                tokens = usage.context_size + round(added / _BYTES_PER_TOKEN)
                 return Context(None if compacted else tokens, usage.model, usage.window)
             if row.speaker is Speaker.USER:
                 sent = (entry for entry in row.entries if entry.kind in _SENT_TO_MODEL)
@@ -55,16 +58,20 @@ def usage_percent(tokens: float | None, window: float | None) -> int | None:
     return math.floor(tokens / window * 100 + 0.5)  # halves go up, as in JavaScript
 
 
-def opening_title(parse: Parse, blocks: Iterable[bytes]) -> str | None:
-    """Return the start of the first prompt, or where there is none, a title that a row has."""
-    title = None
-    for line in lines(blocks):
-        for row in parse(line):
-            title = title or row.title
-            if row.speaker is Speaker.USER:
-                for entry in row.entries:
-                    if entry.kind is Kind.PROMPT and entry.text.strip():
-                        return shortened(entry.text)
+def opening_title(parse: Parse, blocks: Iterable[bytes], earlier: str | None = None) -> str | None:
+    """Return the start of the first prompt, or where there is none, a title that a row has.
+
+    An `earlier` title stays, unless it is a prompt that the user has since withdrawn.
+    """
+    prompts, unread, count = Prompts(parse), lines(blocks), _OPENING_LINES
+    for line in unread:
+        prompts.read(chain([line], islice(unread, count)))
+        if earlier or prompts.live():
+            break
+        count *= 2
+    if earlier and earlier not in [shortened(entry.text) for entry in prompts.withdrawn()]:
+        return earlier
+    title = next((entry.text for entry in prompts.live()), prompts.title)
     return shortened(title) if title else None
 
 

@@ -28,6 +28,13 @@ def program() -> str:
     return shlex.join([sys.executable, "-EP", "-m", "archiver"])
 
 
+def shortest_program() -> str:
+    """Return plain `archiver`, which an allow rule can name, if that runs this installation."""
+    found = shutil.which("archiver")
+    own = os.path.join(os.path.dirname(sys.executable), "archiver")
+    return "archiver" if found and os.path.realpath(found) == os.path.realpath(own) else program()
+
+
 def keep_out_of_git(project: str, path: str) -> None:
     """The hook's command has this user's own paths in it, which must not be committed."""
     import subprocess

@@ -45,7 +45,7 @@ class Trail(msgspec.Struct, omit_defaults=True):
     def _follow(self, row: Row) -> None:
         self.visited.update(filter(None, (row.folder, row.workspace)))
         self.first = self.first or row.folder
-        if row.is_subagents:
+        if row.subagent:
             return
         if row.workspace:
             has_moved = self.user_spoke_last and row.workspace != self.environment

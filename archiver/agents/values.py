@@ -47,13 +47,16 @@ def spelled_out(value: object) -> str:
     return " ".join(pieces).replace(" \n", "\n").lstrip("\n")
 
 
-def entries_of(kind: Kind, whole: str, tool: str | None = None) -> list[Entry]:
-    """Return a text as entries, cut between words if it is long."""
+def entries_of(kind: Kind, whole: str, tool: str | None = None, **fields: Any) -> list[Entry]:
+    """Return a text as entries, cut between words if it is long. The first gets the `fields`."""
     entries, start, whole = list[Entry](), 0, well_formed(whole)
     while start < len(whole):
         end = start + PIECE_SIZE
         if end < len(whole):
             end = whole.rfind(" ", start + PIECE_SIZE // 2, end) + 1 or end
-        entries.append(Entry(kind, whole[start:end], tool, continued=start > 0))
+        if start:
+            entries.append(Entry(kind, whole[start:end], tool, continued=True))
+        else:
+            entries.append(Entry(kind, whole[:end], tool, **fields))
         start = end
     return entries

@@ -68,9 +68,10 @@ def _title(survey: Survey) -> str | None:
     tail = transcript.rest.last(figures.TITLE_SCAN_SIZE).read()
     if given := survey.agent.title(header.transcript_path, header.session_id, tail):
         return well_formed(figures.shortened(given))
-    if previous and previous.title:
-        return previous.title
-    return figures.opening_title(survey.agent.parser(), survey.blocks(transcript))
+    earlier = previous.title if previous else None
+    if previous and earlier and previous.transcript.size > figures.TITLE_SCAN_SIZE:
+        return earlier  # a first prompt is withdrawn early on, if at all
+    return figures.opening_title(survey.agent.parser(), survey.blocks(transcript), earlier)
 
 
 def _last_active(survey: Survey) -> str | None:

@@ -3,108 +3,156 @@
 import os
 import shlex
 from collections.abc import Iterable
-from itertools import takewhile
 
 from archiver.agents import figures, hook_file
-from archiver.agents.rows import Kind, Parse, Speaker
+from archiver.agents.contract import Agent
+from archiver.agents.prompts import Prompts
+from archiver.agents.rows import Entry
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, notes
 from archiver.system import posix
-from archiver.system.span import Span, lines_backward
+from archiver.system.span import Span, lines
+from archiver.system.text import one_line
 
 _SCAN_SIZE = 16 << 20  # several full context windows
 _OPENING_SIZE = 1 << 20
 _REMEMBERED = 60
 _REMEMBERED_CHARS = 10_000
+_SHORTEST_TASK_BYTES = 16
+_PROMPTS_HEADING = "The user's earlier messages, word for word:"
+_LEFT_OUT = "\nSome of the user's messages are left out here."
 
 
 def note_for(agent: str, session: str, transcript: str, policy: Policy) -> str | None:
     try:
         with open(posix.open_regular(transcript), "rb") as file:
-            return _note(agents.named(agent).rows, session, Span.whole(file.fileno()), policy)
+            return _note(agents.named(agent), session, Span.whole(file.fileno()), policy)
     except (ArchiverError, OSError) as error:
         home.log(f"no recall note for session {session}: {describe(error)}")
         return None
 
 
-def _note(parse: Parse, session: str, span: Span, policy: Policy) -> str | None:
+def _note(agent: Agent, session: str, span: Span, policy: Policy) -> str | None:
     noted = notes.HookNotes(session)
     given = dict(noted.compaction)
     trigger = given.pop("trigger", None)
-    context = figures.context(parse, span.blocks_backward())
+    context = figures.context(agent.rows, span.blocks_backward())
     window = context.window or notes.window(session, context.model)
-    full = figures.complete(given, context.tokens, window)
-    if not (budget := policy.recall_chars(trigger, full["usage_percent"])):
+    fullness = figures.complete(given, context.tokens, window)
+    if not (budget := policy.recall_chars(trigger, fullness["usage_percent"])):
         return None
 
-    prompts, files = noted.prompts, noted.files
-    scanned = [span.first(_OPENING_SIZE), span] if span.size > _SCAN_SIZE else [span]
-    for part in scanned:
-        found_prompts, found_files = _scan(
-            parse, lines_backward(part.blocks_backward(), _SCAN_SIZE)
-        )
-        prompts, files = prompts + found_prompts, files + found_files
-    prompts = list(dict.fromkeys(prompts))
-    prompts = prompts[:1] + prompts[1:][-_REMEMBERED:]
-    files = list(dict.fromkeys(reversed(files)))[:_REMEMBERED]
+    found = Prompts(agent.parser())
+    unread = span
+    if span.size > _OPENING_SIZE + _SCAN_SIZE:
+        found.read(lines(span.first(_OPENING_SIZE).blocks()))
+        unread = span.last(_SCAN_SIZE)
+    found.read(lines(unread.blocks()))
+    withdrawn = set(map(_worded, found.withdrawn()))
+    earlier = [prompt for prompt in noted.prompts if prompt not in withdrawn]
+    every = list(dict.fromkeys([*earlier, *map(_worded, found.live())]))
+    prompts = [every[index] for index in sorted(_by_importance(every)[:_REMEMBERED])]
+    files = list(dict.fromkeys(reversed(noted.files + found.changed_files)))[:_REMEMBERED]
     noted.prompts, noted.files, noted.compaction = prompts, files[::-1], {}
     noted.save()
-    return _compose(session, full, prompts, files, budget)
+
+    opening = f"This conversation was just compacted{_figures(fullness)}."
+    is_all = unread is span and len(every) < _REMEMBERED
+    return _compose(opening, prompts, files, _commands(session), budget, is_all=is_all)
 
 
-def _scan(parse: Parse, lines_last_first: Iterable[bytes]) -> tuple[list[str], list[str]]:
-    prompts: list[str] = []
-    files: list[str] = []
-    for line in lines_last_first:
-        for row in reversed(parse(line)):
-            if row.speaker is Speaker.MODEL:
-                files += row.changed_files
-            elif not row.is_subagents:
-                entries = takewhile(lambda entry: entry.kind is not Kind.RESULT, row.entries)
-                said = [e for e in entries if e.kind is Kind.PROMPT and not e.continued]
-                prompts += [entry.text.strip()[:_REMEMBERED_CHARS] for entry in reversed(said)]
-    return [prompt for prompt in reversed(prompts) if prompt], files[::-1]
+def _worded(prompt: Entry) -> str:
+    asked = f"(asked: {one_line(prompt.subject, 120)}) " if prompt.subject else ""
+    return asked + prompt.text.strip()[:_REMEMBERED_CHARS]
+
+
+def _sets_a_task(prompt: str) -> bool:
+    """Tell an instruction from an "ok" or a "1", which means nothing without its question."""
+    return len(prompt.encode("utf-8", "replace")) >= _SHORTEST_TASK_BYTES
+
+
+def _by_importance(prompts: list[str]) -> list[int]:
+    """The first task usually frames the work, and the latest ones are the most likely to apply."""
+    tasks = [index for index, prompt in enumerate(prompts) if _sets_a_task(prompt)]
+    others = [index for index, prompt in enumerate(prompts) if not _sets_a_task(prompt)]
+    return [*tasks[:1], *reversed(tasks[1:]), *reversed(others)]
+
+
+def _commands(session: str) -> str:
+    program, name = hook_file.shortest_program(), shlex.quote(session)
+    if home.path() != os.path.expanduser("~/.archiver"):
+        program = f"ARCHIVER_HOME={shlex.quote(home.path())} {program}"
+    return (
+        f"To search everything from before it, run: "
+        f"{program} search --from local --session {name} WORDS\n"
+        f"To read a hit whole, run: {program} show {name} --from local --around MESSAGE"
+    )
 
 
 def _compose(
-    session: str, full: dict[str, float | None], prompts: list[str], files: list[str], budget: int
-) -> str | None:
-    """Fill the budget by importance: the command, the figures, the files, the user's words."""
-    command = f"{hook_file.program()} search --from local --session {shlex.quote(session)} WORDS"
-    if os.environ.get("ARCHIVER_HOME"):
-        command = f"ARCHIVER_HOME={shlex.quote(home.path())} {command}"
-    opening = f"This conversation was just compacted{_fullness(full)}."
-    closing = f"To search everything from before it, run: {command}"
-    room = budget - len(opening) - len(closing) - 1
+    opening: str, prompts: list[str], files: list[str], commands: str, budget: int, *, is_all: bool
+) -> str:
+    """Fill the budget by importance: the commands, the figures, the files, the user's words."""
+    room = budget - len(opening) - len(commands) - len(_LEFT_OUT) - 1
     if room < 0:
-        return closing if len(closing) <= budget else opening[:budget]
+        return commands if len(commands) <= budget else opening[:budget]
+    changed = _List("Files changed, latest first:", files, room // 4)
+    changed.add_those_that_fit(range(len(files)))
 
-    changed = _fit("Files changed, latest first:", files, range(len(files)), room // 4)
-    room -= len(changed)
-    # The first prompt usually sets the task, and the latest ones are the most likely to apply.
-    order = [0, *range(len(prompts) - 1, 0, -1)] if prompts else []
-    said = _fit("The user's earlier messages, word for word:", prompts, order, room, cut=True)
-    return f"{opening}{said}{changed}\n{closing}"
+    said, order = (
+        _List(_PROMPTS_HEADING, prompts, room - len(changed.text)),
+        _by_importance(prompts),
+    )
+    if too_long := said.add_those_that_fit(i for i in order if _sets_a_task(prompts[i])):
+        said.add_start_of(too_long[0])
+    else:
+        said.add_those_that_fit(i for i in order if not _sets_a_task(prompts[i]))
+    left_out = "" if is_all and said.count == len(prompts) else _LEFT_OUT
+    return f"{opening}{said.text}{left_out}{changed.text}\n{commands}"
 
 
-def _fullness(full: dict[str, float | None]) -> str:
-    tokens, percent = full["token_count"], full["usage_percent"]
-    facts = [f"{tokens:,.0f} tokens"] if tokens is not None else []
-    facts += [f"{percent:g}% of the context window"] if percent is not None else []
+def _figures(fullness: dict[str, float | None]) -> str:
+    tokens, percent = fullness["token_count"], fullness["usage_percent"]
+    facts = []
+    if tokens is not None:
+        facts.append(f"{tokens:,.0f} tokens")
+    if percent is not None:
+        facts.append(f"{percent:g}% of the context window")
     return f", at {', '.join(facts)}" if facts else ""
 
 
-def _fit(heading: str, items: list[str], order: Iterable[int], room: int, cut: bool = False) -> str:
-    """List the items that fit whole, then perhaps the start of one more."""
-    room -= len(heading) + 1
-    chosen, left_out = {}, []
-    for index in order:
-        if len(line := f"\n- {items[index]}") <= room:
-            chosen[index], room = line, room - len(line)
-        else:
-            left_out.append(index)
-    if cut and left_out and room > 100:
-        chosen[left_out[0]] = f"\n- {items[left_out[0]]}"[: room - 6] + " [cut]"
-    return "\n" + heading + "".join(chosen[index] for index in sorted(chosen)) if chosen else ""
+class _List:
+    """Some of a list's items under a heading, in their own order and within so many characters."""
+
+    def __init__(self, heading: str, items: list[str], room: int) -> None:
+        self._heading, self._items = f"\n{heading}", items
+        self._room = room - len(self._heading)
+        self._lines: dict[int, str] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._lines)
+
+    @property
+    def text(self) -> str:
+        chosen = "".join(self._lines[index] for index in sorted(self._lines))
+        return self._heading + chosen if chosen else ""
+
+    def add_those_that_fit(self, indexes: Iterable[int]) -> list[int]:
+        """Return the indexes of those that did not."""
+        left_out = []
+        for index in indexes:
+            line = f"\n- {self._items[index]}"
+            if len(line) <= self._room:
+                self._lines[index] = line
+                self._room -= len(line)
+            else:
+                left_out.append(index)
+        return left_out
+
+    def add_start_of(self, index: int) -> None:
+        if self._room > 100:
+            self._lines[index] = f"\n- {self._items[index]}"[: self._room - 6] + " [cut]"
+            self._room = 0

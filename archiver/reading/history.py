@@ -105,8 +105,8 @@ class History:
             self._told[hash(data)] -= 1
             return None
         for row in new:
-            if row.usage and (self._path or not row.is_subagents):
-                self._tokens = row.usage.read + row.usage.written
+            if row.usage and (self._path or not row.subagent):
+                self._tokens = row.usage.context_size
             elif row.compaction:
                 self._complete(row.compaction, snapshot_id)
         return Line(data, new, snapshot_id) if new or not named else None
@@ -158,7 +158,7 @@ def full(session: Session, before_compaction: int | None = None) -> Iterator[Lin
 
 
 def is_compaction(row: Row) -> bool:
-    return row.compaction is not None and not row.is_subagents
+    return row.compaction is not None and not row.subagent
 
 
 def require_compaction(session: Session, number: int | None) -> None:

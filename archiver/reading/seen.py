@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 
-from blake3 import blake3
-
-_MARK_SIZE = 8
+from archiver.agents.branches import MARK_SIZE, mark_of
 
 
 class Seen:
+    """A set of rows' ids."""
+
     def __init__(self, marks: bytes = b"") -> None:
         """Start empty, or from what `bytes()` gave of another."""
         self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
-        for start in range(0, len(marks), _MARK_SIZE):
-            self._bucket(mark := marks[start : start + _MARK_SIZE]).extend(mark)
+        for start in range(0, len(marks), MARK_SIZE):
+            self._bucket(mark := marks[start : start + MARK_SIZE]).extend(mark)
 
     def __bytes__(self) -> bytes:
         return b"".join(self._buckets.values())
 
-    def add(self, uuid: str) -> bool:
+    def add(self, row_id: str) -> bool:
         """Note a row, and tell whether it is new."""
-        mark = blake3(uuid.encode()).digest(_MARK_SIZE)
+        mark = mark_of(row_id)
         if mark in (bucket := self._bucket(mark)):
             return False
         bucket.extend(mark)

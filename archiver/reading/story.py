@@ -77,8 +77,8 @@ class Story:
             if history.is_compaction(row):
                 compactions += 1
                 sizes[compactions] = _compacted(row, compactions)
-            elif not row.is_subagents and (usage := row.usage):
-                sizes[usage.request_id or object()] = usage.read + usage.written
+            elif not row.subagent and (usage := row.usage):
+                sizes[usage.request_id or object()] = usage.context_size
         return list(sizes.values())
 
     def _start_of(self, path: str) -> str:

@@ -1,7 +1,9 @@
 """JSON as crashes and other programs leave it."""
 
 import re
-from typing import TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,10 +16,16 @@ _SURROGATES = re.compile(
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 
 
+@cache
+def _decoder(kind: type) -> Callable[[bytes | msgspec.Raw], Any]:
+    return msgspec.json.Decoder(kind, strict=False).decode
+
+
 def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
     """Decode JSON that may hold NULs, bad UTF-8 or lone surrogates. None if it is no `kind`."""
     try:
-        return msgspec.json.decode(data, type=kind, strict=False)
+        value: T = _decoder(kind)(data)  # type: ignore[arg-type]
+        return value
     except msgspec.ValidationError:
         return None
     except UNREADABLE:

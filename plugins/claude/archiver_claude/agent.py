@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from archiver.agents import names
 from archiver.agents.contract import Agent, LiveSession, OnError, Restoration, SavedSession
-from archiver.agents.rows import Row
+from archiver.agents.rows import Parse, Row
 from archiver.system import posix
-from archiver_claude import paths, plans, rows, settings
+from archiver_claude import paths, plans, queued, rows, settings
 from archiver_claude.hook import HOOK
 from archiver_claude.translation import translate
 
@@ -40,7 +40,10 @@ class Claude(Agent):
         """Rows may have another session's id, so a file goes by its name, as any stray one does."""
 
     def rows(self, line: bytes) -> list[Row]:
-        return [translate(row) for row in rows.parse(line)]
+        return [row for own in rows.parse(line) for row in translate(own)]
+
+    def parser(self) -> Parse:
+        return queued.Parser().parse
 
     def sidecars(self, session: LiveSession) -> dict[str, str]:
         transcript, listings = session.transcript, session.listings

@@ -17,7 +17,8 @@ _ROW_START = re.compile(r'\{\s*"(?:parentUuid|type|uuid)"')
 _MAX_FALSE_STARTS = 16
 
 
-class Usage(msgspec.Struct, gc=False):
+class Tokens(msgspec.Struct, gc=False):
+    type: str | None = None
     input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     cache_read_input_tokens: int | None = None
@@ -33,6 +34,12 @@ class Usage(msgspec.Struct, gc=False):
         return self.output_tokens or 0
 
 
+class Usage(Tokens):
+    """The sum of its iterations, if it has any."""
+
+    iterations: list[Tokens] | None = None
+
+
 class Message(msgspec.Struct, gc=False):
     id: str | None = None
     model: str | None = None
@@ -40,15 +47,36 @@ class Message(msgspec.Struct, gc=False):
     usage: Usage | None = None
 
 
-class Compaction(msgspec.Struct, rename="camel", gc=False):
+class CompactMetadata(msgspec.Struct, rename="camel", gc=False):
     trigger: str | None = None
     pre_tokens: int | None = None
 
 
-class Attachment(msgspec.Struct, gc=False):
+class Origin(msgspec.Struct, gc=False):
+    kind: str | None = None
+
+
+class Attachment(msgspec.Struct, rename="camel", gc=False):
     type: str | None = None
     prompt: msgspec.Raw = ABSENT
     snapshot: msgspec.Raw = ABSENT
+    origin: Origin | None = None
+    command_mode: str | None = None
+    is_meta: bool | None = None
+    content: msgspec.Raw = ABSENT
+    stderr: msgspec.Raw = ABSENT
+    blocking_error: msgspec.Raw = ABSENT
+    message: msgspec.Raw = ABSENT
+    hook_name: str | None = None
+    filename: str | None = None
+    condition: str | None = None
+    reason: str | None = None
+
+
+class Progress(msgspec.Struct, rename="camel", gc=False):
+    type: str | None = None
+    agent_id: str | None = None
+    message: msgspec.Raw = ABSENT
 
 
 class Row(msgspec.Struct, rename="camel", gc=False):
@@ -57,7 +85,11 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     type: str | None = None
     subtype: str | None = None
     uuid: str | None = None
+    parent_uuid: str | None = None
+    logical_parent_uuid: str | None = None
     session_id: str | None = None
+    agent_id: str | None = None
+    git_branch: str | None = None
     timestamp: str | None = None
     cwd: str | None = None
     slug: str | None = None
@@ -66,10 +98,20 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     is_compact_summary: bool | None = None
     message: Message | None = None
     attachment: Attachment | None = None
-    compact_metadata: Compaction | None = None
+    compact_metadata: CompactMetadata | None = None
     custom_title: str | None = None
     ai_title: str | None = None
     summary: str | None = None
+    origin: Origin | None = None
+    prompt_source: str | None = None
+    is_api_error_message: bool | None = None
+    tool_use_result: msgspec.Raw = ABSENT
+    data: Progress | None = None
+    content: msgspec.Raw = ABSENT
+    error: msgspec.Raw = ABSENT
+    hook_errors: msgspec.Raw = ABSENT
+    operation: str | None = None
+    reason: str | None = None
 
     @property
     def is_boundary(self) -> bool:
@@ -122,7 +164,7 @@ def _lenient(data: bytes | msgspec.Raw, kind: type[Record]) -> Record:
         if raw := given.get(field.encode_name):
             value = decode(raw, field.type)
             inner: Any = next(iter(get_args(field.type)), object)
-            if value is None and issubclass(inner, msgspec.Struct):
+            if value is None and isinstance(inner, type) and issubclass(inner, msgspec.Struct):
                 value = _lenient(raw, inner)
             values[field.name] = field.default if value is None else value
     return kind(**values)

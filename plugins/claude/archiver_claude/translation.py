@@ -1,60 +1,59 @@
 """The client's rows in archiver's terms."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterator
 
 import msgspec
 
-from archiver.agents.rows import Compaction, Row, Speaker, Usage
+from archiver.agents.rows import Compaction, Entry, Row, Speaker, Usage
 from archiver.system.lenient_json import decode
 from archiver_claude import conversation, rows
-
-T = TypeVar("T")
 
 _TRANSCRIPT_PATH = re.compile(rb"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
 
 
-class _Lazy(Generic[T]):
+class _Entries:
     """Decodes a row's content only for the reader that wants it."""
 
-    __slots__ = ("_read", "_row")
+    __slots__ = ("_row",)
 
-    def __init__(self, read: Callable[[rows.Row], Iterator[T]], row: rows.Row) -> None:
-        self._read, self._row = read, row
+    def __init__(self, row: rows.Row) -> None:
+        self._row = row
 
-    def __iter__(self) -> Iterator[T]:
-        return self._read(self._row)
+    def __iter__(self) -> Iterator[Entry]:
+        return conversation.entries(self._row)
 
 
 class _Environment(msgspec.Struct, rename="camel"):
     working_directory: str | None = None
 
 
-def translate(own: rows.Row) -> Row:
+def translate(own: rows.Row) -> list[Row]:
     row = Row(
         id=own.uuid,
+        parent=own.parent_uuid,
         time=own.timestamp,
-        entries=_Lazy(conversation.entries, own),
         folder=own.cwd,
+        git_branch=own.git_branch,
         title=own.summary,
         session_id=own.session_id,
-        is_subagents=bool(own.is_sidechain),
     )
+    if own.is_sidechain:
+        row.subagent = own.agent_id or "subagent"
+    if own.type in conversation.SPEAKING_TYPES:
+        row.entries = _Entries(own)
     if own.type == "assistant":
         _add_reply(row, own)
     elif own.type == "user":
-        row.speaker, row.is_summary = Speaker.USER, bool(own.is_compact_summary)
-        if row.is_summary and own.message:
-            named = _TRANSCRIPT_PATH.findall(own.message.content)
-            row.continues = named[-1].decode() if named else None
-    if own.attachment and own.attachment.type == "environment":
+        _add_turn(row, own)
+    elif own.attachment and own.attachment.type == "environment":
         environment = decode(own.attachment.snapshot, _Environment)
         row.workspace = environment.working_directory if environment else None
-    if own.is_boundary:
-        facts = own.compact_metadata or rows.Compaction()
-        row.compaction = Compaction(facts.trigger, facts.pre_tokens)
-    return row
+    elif own.is_boundary:
+        _add_compaction(row, own)
+    elif own.data and own.data.type == "agent_progress":
+        return [row, *_subagents_rows(own.data)]
+    return [row]
 
 
 def _add_reply(row: Row, own: rows.Row) -> None:
@@ -62,6 +61,33 @@ def _add_reply(row: Row, own: rows.Row) -> None:
     if not message or message.model == "<synthetic>":
         row.speaker = Speaker.CLIENT
         return
-    row.speaker, row.changed_files = Speaker.MODEL, _Lazy(conversation.changed_files, own)
+    row.speaker = Speaker.MODEL
     if usage := own.usage:
         row.usage = Usage(usage.read, usage.written, message.id, message.model)
+        for step in usage.iterations or []:
+            if step.type != "advisor_message" and 0 < step.read + step.written < 2**40:
+                row.usage.context = step.read + step.written
+
+
+def _add_turn(row: Row, own: rows.Row) -> None:
+    row.speaker, row.parent = Speaker.USER, own.parent_uuid or ""
+    if own.is_compact_summary and own.message:
+        named = _TRANSCRIPT_PATH.findall(own.message.content)
+        row.is_summary, row.continues = True, named[-1].decode() if named else None
+
+
+def _add_compaction(row: Row, own: rows.Row) -> None:
+    facts = own.compact_metadata or rows.CompactMetadata()
+    row.compaction = Compaction(facts.trigger, facts.pre_tokens)
+    # An automatic one may name a row from before the prompt that it keeps.
+    if facts.trigger == "manual":
+        row.parent = own.logical_parent_uuid
+
+
+def _subagents_rows(progress: rows.Progress) -> list[Row]:
+    found = []
+    for own in rows.parse(bytes(progress.message)):
+        if own.message:
+            own.is_sidechain, own.agent_id = True, progress.agent_id
+            found += translate(own)
+    return found

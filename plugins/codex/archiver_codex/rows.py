@@ -6,7 +6,7 @@ Prompts and replies are taken from events, because response items mix them with 
 import re
 from typing import Any
 
-from archiver import Compaction, Entry, Kind, Row, Speaker, Usage
+from archiver import Compaction, Edit, Entry, Kind, Row, Speaker, Usage
 from archiver.agents.values import entries_of, number, record, records, spelled_out, text
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
@@ -25,6 +25,7 @@ def rows_on(line: bytes) -> list[Row]:
     row = Row(time=text(own.get("timestamp")) or None)
     if kind in ("session_meta", "turn_context"):
         row.folder = row.workspace = text(payload.get("cwd")) or None
+        row.git_branch = text(record(payload.get("git")).get("branch")) or None
         if base := text(record(payload.get("history_base")).get("thread_id")):
             row.speaker, row.is_summary, row.continues = Speaker.CLIENT, True, base
     elif kind == "compacted":
@@ -45,6 +46,8 @@ def _read_event(row: Row, event: dict[str, Any]) -> None:
         row.entries = entries_of(kind, text(event.get("message")) or _texts(event.get("content")))
         if kind is Kind.PROMPT:  # a provider may give every reply the same id
             row.id = text(event.get("id")) or None
+    elif event.get("type") in ("error", "stream_error"):
+        row.entries = entries_of(Kind.ERROR, text(event.get("message")))
     elif event.get("type") == "token_count":
         row.usage = _usage(record(event.get("info")))
 
@@ -60,7 +63,7 @@ def _usage(info: dict[str, Any]) -> Usage | None:
 
 
 def _read_item(row: Row, item: dict[str, Any]) -> None:
-    kind = text(item.get("type"))
+    kind, call_id = text(item.get("type")), text(item.get("call_id")) or None
     entries: list[Entry] = []
     if kind == "reasoning":
         row.speaker, entries = Speaker.MODEL, entries_of(Kind.THINKING, _texts(item.get("summary")))
@@ -68,13 +71,27 @@ def _read_item(row: Row, item: dict[str, Any]) -> None:
         given = item.get("arguments") or item.get("input") or item.get("action")
         arguments = spelled_out(record(given) or given)
         tool = text(item.get("name")) or kind.removesuffix("_call")
-        row.speaker, entries = Speaker.MODEL, entries_of(Kind.CALL, arguments or " ", tool)
-        row.changed_files = _PATCHED_FILE.findall(arguments)
+        row.speaker = Speaker.MODEL
+        entries = entries_of(
+            Kind.CALL, arguments or " ", tool, call_id=call_id, edits=_edits(arguments)
+        )
     elif kind.endswith("_output"):
         output = text(item.get("output")) or _texts(item.get("output"))
         wrapped = text(record(output).get("output"))  # as older versions wrote it
-        row.speaker, entries = Speaker.USER, entries_of(Kind.RESULT, wrapped or output or " ")
+        row.speaker = Speaker.USER
+        entries = entries_of(Kind.RESULT, wrapped or output or " ", call_id=call_id)
     row.entries = entries
+
+
+def _edits(patch: str) -> list[Edit]:
+    _, *parts = _PATCHED_FILE.split(patch.partition("\n*** End Patch")[0])
+    edits = []
+    for path, changes in zip(parts[::2], parts[1::2], strict=True):
+        lines = changes.split("\n")
+        before = "\n".join(line[1:] for line in lines if line.startswith(("-", " ")))
+        after = "\n".join(line[1:] for line in lines if line.startswith(("+", " ")))
+        edits.append(Edit(path, before, after))
+    return edits
 
 
 def _texts(parts: object) -> str:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from archiver import Compaction, Entry, Kind, Row, Speaker, Usage
+from archiver import Compaction, Edit, Entry, Kind, Row, Speaker, Usage
 from archiver.agents.activity import time_ns
 from archiver.agents.values import entries_of, number, record, records, spelled_out, text
 from archiver_gemini import paths
@@ -84,6 +84,9 @@ def _message_rows(message: Json) -> Iterator[Row]:
         yield from _results(parts)
     elif message.get("type") == "gemini":
         yield from _model_rows(own_id, said, message)
+    elif message.get("type") in ("error", "warning", "info"):
+        kind = Kind.ERROR if message["type"] == "error" else Kind.NOTE
+        yield Row(id=own_id or None, entries=entries_of(kind, said))
 
 
 def _user_rows(own_id: str, said: str) -> Iterator[Row]:
@@ -115,11 +118,13 @@ def _model_rows(own_id: str, said: str, message: Json) -> Iterator[Row]:
         yield Row(usage=Usage(read, number(tokens.get("output")), own_id or None, model, window))
     for call in records(message.get("toolCalls")):
         tool, arguments = text(call.get("name")), record(call.get("args"))
-        entries = entries_of(Kind.CALL, spelled_out(arguments) or " ", tool)
-        called = row(f"{own_id}/call {text(call.get('id'))}", entries)
+        call_id, edits = text(call.get("id")), []
         if tool in _EDITING_TOOLS and (path := text(arguments.get("file_path"))):
-            called.changed_files = [path]
-        yield called
+            after = text(arguments.get("new_string") or arguments.get("content"))
+            edits = [Edit(path, text(arguments.get("old_string")), after)]
+        spelled = spelled_out(arguments) or " "
+        entries = entries_of(Kind.CALL, spelled, tool, call_id=call_id or None, edits=edits)
+        yield row(f"{own_id}/call {call_id}", entries)
         yield from _results(records(call.get("result")))
 
 
@@ -129,6 +134,7 @@ def _results(parts: list[Json]) -> Iterator[Row]:
         if result := record(part.get("functionResponse")):
             response, call_id = record(result.get("response")), text(result.get("id"))
             output = text(response.get("output")) or spelled_out(response) or " "
-            entries = entries_of(Kind.RESULT, output)
-            entries[0].failed = "error" in response
+            entries = entries_of(
+                Kind.RESULT, output, failed="error" in response, call_id=call_id or None
+            )
             yield Row(id=call_id and f"result {call_id}", speaker=Speaker.USER, entries=entries)
