@@ -27,8 +27,11 @@ if TYPE_CHECKING:
     from archiver.errors import StorageError as StorageError
     from archiver.format.snapshot import Snapshot as Snapshot
     from archiver.plugin_host.hooks import hookimpl as hookimpl
-    from archiver.reading.archives import Reader as Reader
     from archiver.reading.listing import Filters as Filters
+    from archiver.reading.reader import Reader as Reader
+    from archiver.reading.search.finding import Hit as Hit
+    from archiver.reading.search.finding import Hits as Hits
+    from archiver.reading.summaries import SessionSummary as SessionSummary
     from archiver.storage.contract import MAX_OBJECT_SIZE as MAX_OBJECT_SIZE
     from archiver.storage.contract import Storage as Storage
     from archiver.storage.folder import FolderStorage as FolderStorage
@@ -58,7 +61,10 @@ else:
         "Snapshot": "format.snapshot",
         "hookimpl": "plugin_host.hooks",
         "Filters": "reading.listing",
-        "Reader": "reading.archives",
+        "Reader": "reading.reader",
+        "Hit": "reading.search.finding",
+        "Hits": "reading.search.finding",
+        "SessionSummary": "reading.summaries",
         "MAX_OBJECT_SIZE": "storage.contract",
         "Storage": "storage.contract",
         "FolderStorage": "storage.folder",

@@ -1,6 +1,7 @@
 """Opening archives, for programs and for the commands."""
 
 import os
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,13 +10,15 @@ import msgspec
 
 from archiver.capture import spool
 from archiver.format.archive import LOCAL, Archive
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 from archiver.settings.policy import Policy
 from archiver.state import home, store
 from archiver.transfer import destinations
 from archiver.transfer.destinations import Destination
 
 Warn = Callable[[str], object]
+
+_SEALING_NS = 10 * 10**9
 
 
 def open_archive(
@@ -39,11 +42,14 @@ def open_archive(
             identity=os.fspath(identity) if identity else destination.settings.identity,
         )
         archives.append(destination.open())
-    return Reader(archives, warn)
+    return Reader(archives, warn, lambda: seal_waiting(warn))
 
 
 def seal_waiting(warn: Warn) -> None:
     """Bring what hooks have saved into the store, so that it can be seen."""
+    if os.path.isdir(home.path()) and not os.access(home.path(), os.W_OK):
+        _wait_for_worker(warn)
+        return
     if home.is_from_first_release():
         from archiver import upgrade
 
@@ -53,6 +59,16 @@ def seal_waiting(warn: Warn) -> None:
 
         if failure := seal.seal_waiting():
             warn(failure)
+
+
+def _wait_for_worker(warn: Warn) -> None:
+    """In an agent's sandbox the home folder is read-only, and only the hook's worker can seal."""
+    for ticket in spool.waiting():
+        while os.path.exists(ticket):
+            if not 0 <= time.time_ns() - spool.time_of(ticket) < _SEALING_NS:
+                warn(f"the newest rows are left out, because {home.path()} is read-only here")
+                return
+            time.sleep(0.02)
 
 
 def _destinations(source: str | None, warn: Warn) -> list[Destination]:

@@ -29,6 +29,7 @@ def run() -> None:
             _upgrade_destination(destination_id, policy)
         for folder in (_SESSIONS, _DESTINATIONS):
             shutil.rmtree(home.path(*folder), ignore_errors=True)
+        shutil.rmtree(home.path("cache"), ignore_errors=True)
 
 
 def _upgrade_session(session: str, policy: Policy) -> None:

@@ -24,6 +24,7 @@ PARTS = {
         buckets.push,
         buckets.masking,
         buckets.crowd,
+        reading.index,
         reading.search,
         reading.show,
         commands.start,

@@ -1,13 +1,15 @@
 """Searching and showing, beside ripgrep and agentsview."""
 
+import shutil
 import subprocess
 import time
 from functools import partial
 
-from benchmarks.bench import against, archiver, duration, medians, needed, timed
+from benchmarks.bench import against, archiver, duration, medians, needed, timed, usage
 from benchmarks.inputs import MB
+from tests.support.machine import files_in
 
-QUERIES = ["quetzalcoatl", "permission denied", "package.json", "the"]
+QUERIES = ["quetzalcoatl", "permission denied", "package.json", "the", "session docker button"]
 
 
 def search(bench):
@@ -17,6 +19,8 @@ def search(bench):
         size += sum(len(session.data) for session in sessions)
     sessions[0].says(f"The release is called {QUERIES[0]}.")
     machine("save")
+    machine.settle(600)
+    shutil.rmtree(machine.archiver_home / "cache")
     offline = {
         "AGENTSVIEW_NO_DAEMON": "1",
         "AGENTSVIEW_TELEMETRY_ENABLED": "0",
@@ -35,9 +39,57 @@ def search(bench):
             return archiver(machine, "search", query), timed(machine, *ripgrep, stdout=found)
 
     for query in QUERIES:
-        assert machine.json("search", query)
         own, peer = medians(7, partial(contest, query))
         yield f"`{query}`", duration(own), "`rg -il` " + against(own, peer)
+
+
+def index(bench):
+    owner, size = bench.machine(), 0
+    while size < 1000 * MB:
+        sessions = bench.corpus.sessions(owner, 100)
+        size += sum(len(session.data) for session in sessions)
+    sessions[0].says(f"The release is called {QUERIES[0]}.")
+    owner("install")
+    owner.settle(600)
+    own_first = archiver(owner, "search", QUERIES[0])
+    owner.hook(sessions[1].says("One more turn."), "Stop")
+    after_turn = archiver(owner, "search", QUERIES[0])
+    folder = bench.new_path()
+    shutil.copytree(owner.store, folder)
+    teammate = bench.machine("bob")
+    grep = f"find {folder} -name '*.zst' | xargs {needed('zstd')} -dc | grep -c {QUERIES[0]}"
+
+    def contest():
+        bench.forget(teammate)
+        used = usage(teammate, "search", QUERIES[0], "--from", folder)
+        with (teammate.home / "found").open("w") as found:  # grep stops early for /dev/null
+            return (
+                used.seconds,
+                used.peak_megabytes,
+                timed(teammate, "sh", "-c", grep, stdout=found),
+            )
+
+    seconds, peak, peer = medians(3, contest)
+    yield f"{size / MB:,.0f} MB of sessions", "archiver", "compared with"
+    yield (
+        "a first search of a teammate's folder",
+        f"{duration(seconds)}, in {peak:.0f} MB",
+        f"`zstd -dc` into `grep` {duration(peer)}; {seconds / peer:.1f} times that",
+    )
+    for command in ("sessions", "stats"):
+        yield f"`{command}` after it", duration(archiver(teammate, command, "--from", folder)), ""
+    yield (
+        "one's own first, after `install`; after a turn",
+        duration(own_first),
+        duration(after_turn),
+    )
+    sizes = (
+        sum(f.stat().st_size for f in files_in(p)) for p in (owner.archiver_home / "cache", folder)
+    )
+    yield "the index, and the archive", *(f"{size / MB:.0f} MB" for size in sizes)
+    for query in QUERIES:
+        [seconds] = medians(5, lambda query=query: [archiver(owner, "search", query)])
+        yield f"`{query}`, warm", duration(seconds), ""
 
 
 def show(bench):

@@ -9,7 +9,7 @@ from archiver_claude.agent import AGENT
 import archiver
 from archiver.agents import figures
 from archiver.reading.pages import html, plain
-from archiver.reading.story import Story
+from archiver.reading.story import Story, View
 from archiver.transfer.masking.masker import Masker
 from tests.support import docs
 from tests.support.servers import program
@@ -31,7 +31,7 @@ def test_every_session_comes_back_exactly_and_can_be_read(machine, corpus):
             assert b"".join(session.newest.read(file)) == (path.parent / file.path).read_bytes()
         speaks = b'"type":"assistant"' in path.read_bytes()
         for render in (lambda story: plain.render(story, plain.MARKDOWN), html.session_page):
-            assert "".join(render(Story(session, None, 12))).count("\n") > (8 if speaks else 1)
+            assert "".join(render(Story(session, View()))).count("\n") > (8 if speaks else 1)
 
     on_disk = {file for path in corpus for file in path.parents[1].rglob("*") if file.is_file()}
     assert sum(len(manifest["files"]) for manifest in machine.manifests()) == len(on_disk)

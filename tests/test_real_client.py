@@ -1,13 +1,19 @@
 """The whole way, with the real Claude Code client."""
 
 import json
+import re
 import shlex
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from tests.support import docs
 from tests.support.client import FULL, Client, bash, call, delegate, say
 from tests.support.machine import manifests_in
+from tests.support.servers import program
 
 
 @pytest.fixture(autouse=True)
@@ -124,10 +130,7 @@ def test_the_model_is_reminded_of_what_a_compaction_dropped(machine, client):
     assert "- Never touch the «legacy» folder." in first_after
     assert "88% of the context window" in first_after and f"- {notes}" in first_after
     command = shlex.split(first_after.partition("from before it, run: ")[2].partition(" WORDS")[0])
-    assert command[0] == f"ARCHIVER_HOME={machine.archiver_home}"
-    found = subprocess.run(
-        [*command[1:], "legacy"], env=machine.env, capture_output=True, text=True
-    )
+    found = subprocess.run([*command, "legacy"], env=machine.env, capture_output=True, text=True)
     assert "Never touch" in found.stdout
 
 
@@ -202,3 +205,107 @@ def test_a_hook_whose_program_is_gone_blocks_nothing(machine, client):
 
     assert client.compacted
     assert machine.manifests() == []
+
+
+TRACEBACK = "seq -f 'File \"walnut.py\", line %g, in crack' 299; echo NutError: shell $((6*7))"
+
+
+def forgets_a_traceback(client):
+    session = client.prompt("Run it.", bash(TRACEBACK))
+    client.prompt("/compact", resume=session)
+    return session
+
+
+def last_result(messages):
+    [block] = (each for each in messages[-1]["content"] if each["type"] == "tool_result")
+    return block["content"] if isinstance(block["content"], str) else block["content"][0]["text"]
+
+
+@pytest.mark.parametrize("guard", ["sandbox", "allow rule"])
+def test_the_notes_commands_give_back_the_end_of_a_traceback(machine, client, guard):
+    path = machine.claude / "settings.json"
+    if guard == "sandbox":
+        program("bwrap"), program("socat")
+        sandbox = {
+            "enabled": True,
+            "allowUnsandboxedCommands": False,
+            "enableWeakerNestedSandbox": True,
+        }
+        extra = {"sandbox": sandbox | {"failIfUnavailable": True}}
+    else:
+        extra = json.loads(docs.blocks("settings.md", "json")[0])
+        machine.env["PATH"] += f":{Path(machine.program[0]).parent}"
+    session = forgets_a_traceback(client)
+    path.write_text(json.dumps(json.loads(path.read_text()) | extra))
+    client.allowed_tools = "Bash" if guard == "sandbox" else "Read"
+    machine.settle()
+    shutil.rmtree(machine.archiver_home / "cache")
+    results = []
+
+    def command(messages, purpose):
+        return re.search(rf"{purpose}, run: (.*?[A-Z]{{5,7}})\\n", json.dumps(messages))[1]
+
+    def search(messages):
+        assert "shell 42" not in json.dumps(messages)
+        return bash(
+            command(messages, "before it").replace("WORDS", "walnut.py line 1 --kind result")
+        )
+
+    def read(messages):
+        message = re.search(r"message (\w+)", last_result(messages))[1]
+        return bash(command(messages, "hit whole").replace("MESSAGE", message))
+
+    def answer(messages):
+        results.append(last_result(messages))
+        return say("Found.")
+
+    with tempfile.TemporaryDirectory() as short:  # the sandbox's sockets need a short path
+        env = {"TMPDIR": short, "CLAUDE_CODE_TMPDIR": short}
+        client.prompt("What was the error?", search, read, answer, resume=session, env=env)
+
+    assert (
+        "line 1, in crack" in results[0] and "line 299, in crack\nNutError: shell 42" in results[0]
+    )
+
+
+def test_mcp_gives_back_the_end_of_a_traceback(machine, client):
+    session, results = forgets_a_traceback(client), []
+    servers = {"mcpServers": {"archiver": {"command": machine.program[0], "args": ["mcp"]}}}
+    client.allowed_tools = "mcp__archiver"
+
+    def read(messages):
+        hit = json.loads(last_result(messages))["hits"][0]
+        return call("mcp__archiver__read", ref=hit["ref"], message=hit["message"])
+
+    client.prompt(
+        "What was the error?",
+        call("mcp__archiver__search", query="walnut.py", kind="result"),
+        read,
+        lambda messages: results.append(last_result(messages)) or say("Found."),
+        resume=session,
+        flags=["--mcp-config", json.dumps(servers)],
+    )
+
+    assert (
+        "line 1, in crack" in results[0] and "line 299, in crack\nNutError: shell 42" in results[0]
+    )
+
+
+def test_an_order_that_was_rewound_is_not_recalled(machine, client):
+    session = client.prompt("Tidy the schema, please.")
+    rows = map(json.loads, client.transcript(session).read_bytes().splitlines())
+    reply = next(row["uuid"] for row in rows if row["type"] == "assistant")
+    client.prompt("Drop the walnut table.", resume=session)
+
+    client.prompt(
+        "Keep every table.",
+        bash("true", FULL),
+        resume=session,
+        flags=["--resume-session-at", reply],
+    )
+    client.prompt("Go on.", resume=session)
+
+    assert "- Tidy the schema" in client.requests[-1] and "walnut" not in client.requests[-1]
+    assert [hit["rewound"] for hit in machine.json("search", "walnut", "--kind", "prompt")] == [
+        True
+    ]

@@ -1,10 +1,17 @@
 """`search`: whatever is typed is text, and the index is only a cache."""
 
+import json
 import shutil
+import sqlite3
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from archiver.reading.search import finding
+import archiver
+from archiver.reading.index import following, terms
+from archiver.reading.search.query import Query
+from archiver.storage.folder import FolderStorage
 from tests.support.machine import backdate, files_in
 
 
@@ -87,7 +94,7 @@ def test_the_words_side_by_side_and_the_users_own_rank_first(machine, session):
 
 def test_a_common_word_does_not_hide_an_old_exact_match(machine, session):
     session.says("written in c++")
-    for number in range(finding.RANKED_AT_ONCE + 10):
+    for number in range(3000):
         session.says(f"plan c {number}")
     machine("save")
 
@@ -104,6 +111,7 @@ def test_the_index_reads_only_new_segments_and_rebuilds_itself(machine, session)
     assert len(snippets(machine, "cart")) == 3
 
     hidden.rename(first)
+    machine.settle()
     [index] = files_in(machine.archiver_home / "cache")
     assert index.stat().st_mode & 0o777 == 0o600
     for lose in (lambda: index.write_bytes(b"garbage" * 9999), lambda: shutil.rmtree(index.parent)):
@@ -136,8 +144,7 @@ def test_a_teams_bucket_is_searched_once_and_forgets_what_is_deleted(
 
 
 def test_filters_narrow_a_search(machine, session):
-    old = machine.session(project="/blog").says("An old cart.")
-    backdate(old.path, 30)
+    old = machine.session(project="/blog").days_ago(30).says("An old cart.")
     machine("save")
     machine.hook(session, trigger="auto")
     machine("list")
@@ -152,3 +159,134 @@ def test_filters_narrow_a_search(machine, session):
     assert len(snippets(machine, "cart", "--trigger", "auto")) == 2
     assert len(snippets(machine, "cart")) == 4
     assert snippets(machine, "cart", "--user", "bob") == []
+
+
+def test_a_period_goes_by_when_things_were_said(machine):
+    session = machine.session().days_ago(30).says("The old cart.").replies("Old.").compacts()
+    session.days_ago(0).says("The new cart.").replies("New.").replies("Newer.")
+    machine("save")
+
+    assert snippets(machine, "cart", "--since", "7d") == ["The new cart."]
+    assert snippets(machine, "cart", "--until", "7d") == ["The old cart."]
+    totals = [machine.json("stats", flag, "7d")["total"] for flag in ("--since", "--until")]
+    assert [(each["compactions"], each["output_tokens"]) for each in totals] == [(0, 40), (1, 20)]
+
+
+def test_parts_of_identifiers_and_plurals_are_found(machine):
+    text = "Does fetchWalnutOrder2 fail on HTTPServer's port, in both queries, at 3fa9c21e77d0?"
+    machine.session().says(text).says("Report the support passports.")
+    machine("save")
+
+    with archiver.open_archive() as reader:
+        for word in "WalnutOrder fetchwalnut order 2 server ports query 3fa9c21 httpserver".split():
+            assert [hit.snippet for hit in reader.search(word)] == [text], word
+        assert reader.search("alnut") == reader.search("fetchOrder") == []
+
+
+@given(st.text("aB1é_ -語İß'", min_size=1, max_size=12), st.text("aB1é_ -語", max_size=5))
+def test_a_text_always_has_the_words_that_were_copied_from_it(typed, other):
+    if typed.strip():
+        text, query = terms.tidy(f"{other} {typed} {other}"), Query(typed)
+        table = sqlite3.connect(":memory:")
+        table.execute("CREATE VIRTUAL TABLE t USING fts5(a, tokenize='ascii', detail='none')")
+        table.execute("INSERT INTO t VALUES (?)", [terms.terms_in(text.encode())])
+
+        assert query.find(text) and query.candidates(text.encode(), side_by_side=False) == [0]
+        if expression := query.expression():
+            assert table.execute("SELECT 1 FROM t WHERE t MATCH ?", [expression]).fetchone()
+
+
+def test_hits_are_narrowed_by_kind_tool_and_file(machine, session):
+    session.uses("Edit", "Cart edited.", file_path="/shop/src/cart.py", new_string="x")
+    session.uses("Write", "Written.", file_path="/shop/src/go_cart.py", content="cart.py")
+    session.uses("Read", "The cart's code.", file_path="/shop/src/cart.py")
+    machine("save")
+
+    def found(*arguments):
+        return [(hit["tool"], hit["kind"]) for hit in machine.json("search", *arguments)]
+
+    assert found("cart", "--kind", "reply") == [(None, "reply")]
+    assert sorted(found("cart", "--tool", "read")) == [("Read", "call"), ("Read", "result")]
+    for path in ("cart.py", "src/cart.py", "/shop/src/cart.py"):
+        assert found("--file", path) == [("Edit", "call")]
+    assert found("--file", "/blog/src/cart.py") == []
+    machine("search", code=2)
+
+
+def test_one_session_does_not_crowd_out_the_rest(machine):
+    quiet = [machine.session().uses("Read", f"walnut file {number}") for number in range(3)]
+    loud = machine.session()
+    for number in range(30):
+        loud.says(f"walnut {number}")
+    machine("save")
+
+    done = machine("search", "walnut", "--limit", 8, "--json")
+
+    sessions = [hit["session_id"] for hit in json.loads(done.out)]
+    assert len(sessions) == 8 and set(sessions) == {loud.id, *(each.id for each in quiet)}
+    assert "There are more" in done.err
+    assert "There are more" not in machine("search", "walnut", "--limit", 33).err
+
+
+@pytest.mark.parametrize("lost", ["data/*", "snapshots/*"])
+def test_a_snapshot_that_could_not_be_read_is_tried_again(
+    machine, session, bucket, new_machine, lost
+):
+    machine.hook(session)
+    machine.settle()
+    [first] = bucket.glob(f"v1/*/sessions/*/{lost}")
+    session.path.write_bytes(b"")
+    machine.hook(session.says("A second cart."))
+    machine.settle()
+    whole, bob = first.read_bytes(), new_machine("bob")
+    first.write_bytes(b"torn")
+
+    assert first.name in bob("search", "cart", "--from", bucket).err
+    assert snippets(bob, "cart", "--kind", "prompt", "--from", bucket) == ["A second cart."]
+    first.write_bytes(whole)
+    assert len(snippets(bob, "cart", "--from", bucket)) == 3
+
+
+def test_the_worker_keeps_the_index_current_and_it_serves_all_three(machine, session):
+    machine("install")
+    machine.hook(session.says("Now the walnuts."), "Stop")
+    machine.settle()
+    for segment in machine.store.rglob("*.zst"):
+        segment.unlink()
+
+    assert snippets(machine, "walnuts") == ["Now the walnuts."]
+    assert machine.json("sessions")[0]["prompts"] == 2
+    assert machine.json("stats")["total"]["output_tokens"] == 20
+
+
+def test_a_long_log_is_listed_from_its_end_and_still_shows_old_changes(
+    machine, bucket, new_machine, monkeypatch
+):
+    bob = new_machine("bob")
+    bob("destination", "add", "team", bucket)
+
+    def uploads(text, days):
+        session = bob.session().days_ago(days).says(text)
+        backdate(session.path, days)
+        bob("save")
+        bob("push", "--all")
+        return session
+
+    old = uploads("The first walnut.", 30)
+    monkeypatch.setattr(following, "LONG_LOG", 0)
+    with archiver.open_archive("team") as reader:
+        assert len(reader.search("walnut")) == 1
+        uploads("A new walnut.", 0)
+        starts, list_after = [], FolderStorage.list_after
+        monkeypatch.setattr(
+            FolderStorage,
+            "list_after",
+            lambda self, prefix, start: starts.append(prefix) or list_after(self, prefix, start),
+        )
+        assert len(reader.search("walnut")) == 2
+        first_day = min(path.name for path in bucket.glob("v1/bob/log/*"))
+        assert starts and not any(first_day in prefix for prefix in starts)
+        uploads("An older walnut.", 60)
+        assert len(reader.search("walnut")) == 3
+        bob("delete", old.id, "--from", "team", "--yes")
+        assert len(reader.search("walnut")) == 2

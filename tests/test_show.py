@@ -1,5 +1,6 @@
 """`show` and `stats`, as text and in a real browser. A transcript's text stays text."""
 
+import json
 import os
 import pty
 import re
@@ -8,8 +9,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
+from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
+from wcwidth import wcswidth
 
+from archiver.system.text import printable
 from tests.support.servers import program
 from tests.support.transcripts import MODEL
 
@@ -84,13 +88,12 @@ def test_a_pipe_gets_markdown_with_everything_in_its_place(machine, story):
         "# Fix the cart",
         "## Claude",
         "command: seq 500",
-        "more characters",
+        "line 499",
         "> There are **nine**.",
         "## Compaction 1 (auto, at 150,000 tokens)",
         "Carrying on.",
     ]
     assert sorted(landmarks, key=text.index) == landmarks
-    assert "line 499" not in text
     assert "Carrying on." not in machine("show", story.id, "--compaction", 1).out
 
 
@@ -104,12 +107,15 @@ def test_no_escape_sequence_of_a_transcripts_reaches_the_terminal(machine, hosti
     for command in (
         ["show", "latest"],
         ["list"],
+        ["sessions"],
         ["search", "script"],
         ["stats"],
         ["get", "latest"],
         ["list", "--json"],
     ):
-        screen = re.sub(r"\x1b\[[0-9;]*m|\r\n", "", on_a_terminal(machine, *command))
+        screen = re.sub(
+            r"\x1b\[[0-9;]*m|\r\n", "", on_a_terminal(machine, *command, env={"COLUMNS": "900"})
+        )
         assert "script" in screen and not re.search("[\x1b\x07\x9b\r\u202e]", screen), command
 
 
@@ -117,7 +123,7 @@ def test_the_page_folds_tools_and_subagents_and_charts_the_context(machine, stor
     machine("show", story.id, "--html", "page.html")
     page.goto((machine.project / "page.html").as_uri())
 
-    for summary, inside in (("details.result", "line 150"), ("details.subagent", "nine")):
+    for summary, inside in (("details.call", "line 499"), ("details.subagent", "nine")):
         assert not page.get_by_text(inside).is_visible()
         page.locator(f"{summary} > summary").click()
         assert page.get_by_text(inside).is_visible()
@@ -242,3 +248,191 @@ def test_an_odd_field_costs_a_row_only_that_field(machine, count, tokens):
 
     assert "Kumquats." in machine("show", session.id).out
     assert machine.json("list")[0]["token_count"] == tokens
+
+
+def message_with(machine, *words):
+    return machine.json("search", *words)[0]["message"]
+
+
+def test_one_message_comes_whole_among_neighbours_that_fit(machine, session):
+    session.uses("Read", "filler " * 20_000, file_path="big").replies("Running it.")
+    session.uses(
+        "Bash", "\n".join(f"frame {n}" for n in range(300)) + "\nWalnutError", command="go"
+    )
+    session.replies("It failed.").uses("Read", "padding " * 20_000).says("Far away.")
+    machine("save")
+
+    hint = machine("search", "WalnutError").err.partition("Read the first hit: ")[2]
+    text = machine.shell(hint)
+
+    order = [
+        "filler",
+        "more characters",
+        "Running it.",
+        "go",
+        "frame 0\n",
+        "frame 299\nWalnutError",
+        "padding",
+    ]
+    assert sorted(order, key=text.index) == order
+    assert len(text) < 30_000 and "Far away." not in text and "is fixed" not in text
+    alone = machine(
+        "show", session.id, "--around", message_with(machine, "WalnutError"), "--context", 0
+    )
+    assert "WalnutError" in alone.out and "Running it." not in alone.out
+    assert "Far away." in machine("show", session.id, "--around", session.last_row).out
+    assert "no message" in machine("show", session.id, "--around", "0123456789", code=1).err
+
+
+def test_a_subagents_message_and_a_long_output_in_its_own_file_come_whole(machine, session):
+    path = session.tool_result("b1.txt", b"start\n" + b"row\n" * 40_000 + b"the pecan end")
+    session.uses(
+        "Bash", f"<persisted-output>\nFull output saved to: {path}\n\nstart</persisted-output>"
+    )
+    session.subagent("a1").says("Survey.").replies("Nine walnuts.")
+    session.tool_result("loose.txt", b"A loose almond.")
+    machine("save")
+
+    assert "the pecan end" in machine("show", session.id).out
+    for word, whole in (("pecan", "row\n" * 40_000), ("walnuts", "> Nine"), ("almond", "A loose")):
+        assert whole in machine("show", session.id, "--around", message_with(machine, word)).out
+
+
+def test_each_result_is_under_its_own_call(machine, session):
+    calls = [
+        {"type": "tool_use", "id": n, "name": "Bash", "input": {"command": f"ask {n}"}}
+        for n in "abc"
+    ]
+    session.replies(*calls)
+    for name in "cab":
+        session.says([{"type": "tool_result", "tool_use_id": name, "content": f"got {name}"}])
+    machine("save")
+
+    found = re.findall("(?:ask|got) .", machine("show", session.id).out)
+
+    assert found == ["ask a", "got a", "ask b", "got b", "ask c", "got c"]
+
+
+def test_a_markdown_file_is_masked_and_what_was_typed_stays_text(machine, story):
+    secret = "ghp_" + "a1B2c3" * 6
+    story.says(f"Use {secret} in __init__.py <!-- ```").replies("```\nopen").replies("**Last**")
+    machine("save")
+
+    machine("show", story.id, "--no-tools", "-o", path := machine.project / "pr.md")
+
+    rendered = MarkdownIt().render(text := path.read_text())
+    assert secret not in text and "1 secret masked" in text
+    assert "seq 500" not in text and "nine" not in text
+    assert "__init__.py &lt;!--" in rendered and "<strong>Last</strong>" in rendered
+    assert "--force" in machine("show", story.id, "-o", path, code=1).err
+
+
+@pytest.mark.parametrize("columns", [60, 80, 120])
+def test_output_fits_the_terminal(machine, columns):
+    session = machine.session(project="/home/ada/" + "deep/" * 30 + "shop")
+    machine.hook(session.says("数据库 walnut " * 30, gitBranch="b" * 50).replies("Yes.").compacts())
+
+    for command in (["list"], ["list", "latest"], ["sessions"], ["stats"], ["search", "walnut"]):
+        screen = on_a_terminal(machine, *command, env={"COLUMNS": str(columns)})
+        lines = re.sub(r"\x1b\[[0-9;]*m", "", screen).splitlines()
+        assert max(wcswidth(line) for line in lines if "archiver show" not in line) <= columns, (
+            screen
+        )
+    assert session.id[:8] in on_a_terminal(machine, "sessions", env={"COLUMNS": str(columns)})
+
+
+PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+
+
+def test_the_page_shows_each_thing_as_what_it_is(machine, session, page):
+    picture = {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/gif", "data": PIXEL},
+    }
+    session.says([{"type": "text", "text": "Why grey?"}, picture]).replies(
+        "See __init__.py, *now*."
+    )
+    session.uses(
+        "Edit", "Done.", file_path="/shop/a.py", old_string="one\ntwo", new_string="one\n2"
+    )
+    session.replies({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "rm"}})
+    refusal = {"tool_use_id": "t", "content": "The user doesn't want to proceed.", "is_error": True}
+    before = session.says([{"type": "tool_result", **refusal}]).last_row
+    session.says("A mistake.").last_row = before
+    session.says("The right thing.")
+    session.row("assistant", message={"content": "Overloaded."}, isApiErrorMessage=True)
+    machine("save")
+    machine(
+        "show", session.id, "--html", path := machine.project / "page.html", env={"TZ": "JST-9"}
+    )
+    page.goto(path.as_uri())
+
+    assert page.locator("nav a").all_inner_texts() == [
+        "Fix the cart",
+        "Why grey?",
+        "The right thing.",
+    ]
+    page.locator("nav a").last.click()
+    assert "The right thing." in page.locator(":target").inner_text()
+    assert page.locator("img").evaluate("image => image.naturalWidth") == 1
+    assert "See __init__.py, now." in page.locator("main").inner_text()
+    diff = [page.locator(f".{name}").inner_text() for name in ("file", "same", "removed", "added")]
+    assert diff == ["/shop/a.py", "one", "two", "2"]
+    assert page.locator("summary .badge").inner_text() == "refused"
+    assert "A mistake." in page.locator("article.rewound").inner_text()
+    assert page.locator("article.error").inner_text().startswith("API error")
+    assert "JST" in page.locator(".facts").inner_text()
+    assert "masked" in page.locator(".caveats").inner_text() and page.requests == [path.as_uri()]
+
+
+def test_on_the_longest_real_sessions_every_edit_is_whole_and_links_land(machine, corpus, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for path in sorted(corpus, key=lambda path: path.stat().st_size)[-3:]:
+        machine("save", path)
+        machine(
+            "show", path.stem, "--no-mask", "--html", html := machine.project / f"{path.stem}.html"
+        )
+        result = machine.json("search", "--kind", "result", "--session", path.stem)[-1]
+        page.goto(f"{html.as_uri()}#{result['message']}")
+
+        assert page.locator(":target").is_visible()
+        assert 0 <= page.locator(":target").bounding_box()["y"] < 800
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        shown = page.evaluate(_EDITS_SHOWN)
+        written = list(edits_in(path))
+        assert written and [each for each in written if each not in shown] == []
+
+
+_EDITS_SHOWN = """[...document.querySelectorAll(".diff")].map(diff => [".removed", ".added"].map(
+    side => [...diff.querySelectorAll(".same, " + side)]
+        .map(line => line.textContent).join("\\n")))"""
+
+
+def edits_in(path):
+    for line in path.read_bytes().splitlines():
+        content = json.loads(line).get("message", {}).get("content")
+        for block in content if isinstance(content, list) else []:
+            if block.get("name") in ("Edit", "Write"):
+                given = block["input"]
+                sides = given.get("old_string", ""), given.get("new_string", given.get("content"))
+                yield [printable(side.removesuffix("\n")) for side in sides]
+
+
+def test_the_stats_page_says_what_it_covers_sorts_by_count_and_keeps_empty_weeks(machine, page):
+    for project, day, compactions in (("/a/few", 2, 1), ("/a/many", 23, 2)):
+        session = machine.session(project=project)
+        session.clock = datetime(2026, 3, day, tzinfo=UTC)
+        for _ in range(compactions):
+            session.compacts()
+    machine("save")
+    path = machine.project / "stats.html"
+    machine("stats", "--html", path, "--project", "/a", "--since", "2026-01-01")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(path.as_uri())
+
+    scope = page.locator(".scope").inner_text()
+    assert all(words in scope for words in ("local", "2026-01-01 00:00 to now", "project /a"))
+    names = page.locator("td:first-child").all_inner_texts()
+    assert names == ["auto", "/a/many", "/a/few", "ada", *(f"2026-W{n}" for n in range(10, 14))]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

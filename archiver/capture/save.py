@@ -50,6 +50,10 @@ class Outcome:
     steps: Counter[Step] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)
 
+    @property
+    def has_saved(self) -> bool:
+        return self.steps[Step.WRITE] > 0
+
 
 class Saver:
     """One run over some files. One that fails is named, and the others are still saved."""

@@ -38,6 +38,10 @@ def session_of(ticket: str) -> str:
     return ticket.rpartition("~")[2]
 
 
+def time_of(ticket: str) -> int:
+    return int(os.path.basename(ticket)[:20])
+
+
 def is_turn(ticket: str) -> bool:
     return ticket.rpartition("~")[0].endswith(_TURN)
 
@@ -100,7 +104,7 @@ def _write(
 
 def _new_path(label: str, session: str) -> str:
     # Tickets keep their order even if the clock steps back.
-    last = max((int(os.path.basename(ticket)[:20]) for ticket in waiting()), default=0)
+    last = max(map(time_of, waiting()), default=0)
     return os.path.join(folder(), f"{max(time.time_ns(), last + 1):020}-{label}~{session}")
 
 

@@ -1,7 +1,8 @@
-"""The detached process that a hook leaves behind: it seals, pushes, and exits."""
+"""The detached process that a hook leaves behind: it seals, pushes, indexes and exits."""
 
 import argparse
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from archiver.capture import save, seal, spool, tickets, turns
@@ -9,7 +10,7 @@ from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import agents, stray_output
 from archiver.settings import environment
 from archiver.settings.policy import Policy
-from archiver.state import home, problems
+from archiver.state import home, problems, store
 from archiver.system import posix
 from archiver.system.threads import Background
 from archiver.transfer import destinations, queueing
@@ -38,9 +39,20 @@ def main() -> None:
         if arguments.sweep:
             worker.sweep(arguments.sweep, arguments.except_session)
         os.chdir("/")  # an upload can take long, and the project's drive may be unmounted
-        worker.push()
+        worker.push(meanwhile=_update_index)
     except Exception as error:
         problems.report(problems.HOOK, f"the worker failed: {describe(error)}")
+
+
+def _update_index() -> None:
+    """Keep the local index current, so that no search has to wait for it."""
+    from archiver.reading.index import updating
+
+    posix.lower_priority()
+    try:
+        updating.keep_current(store.open_store())
+    except Exception as error:  # it is only a cache, and a search reports what is wrong
+        home.log(f"the index was not updated: {describe(error)}")
 
 
 def _pin_settings() -> None:
@@ -77,11 +89,12 @@ class Worker:
             else:
                 problems.clear(problems.SWEEP)
 
-    def push(self) -> None:
+    def push(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         running = self._pushes.start()
         if self._turn and turns.look_again(self._turn):
             seal.seal_waiting()
             running += _Pushes(self._policy, self._own).start()
+        meanwhile()
         settings_held = [each.result() for each in running]
         if not all(settings_held):
             spool.start_worker()

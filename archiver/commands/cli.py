@@ -22,12 +22,14 @@ COMMANDS = [
     "push",
     "copy",
     "status",
+    "sessions",
     "list",
     "get",
     "restore",
     "show",
     "search",
     "stats",
+    "mcp",
     "verify",
     "prune",
     "delete",
@@ -54,7 +56,7 @@ class _Commands(click.Group):
 def group() -> None:
     """Keep your coding agents' transcripts, and get them back.
 
-    REF is [USER/]SESSION[@ID], or `latest`. The start of a name or an id is enough.
+    REF is [USER/]SESSION[@ID], a session's name, or `latest`. The start of an id is enough.
     """
 
 

@@ -5,7 +5,7 @@ import click
 from archiver.commands import options, output, prune
 from archiver.format import keys
 from archiver.format.archive import LOCAL
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 from archiver.settings.policy import Policy
 
 

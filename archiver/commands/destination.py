@@ -85,7 +85,7 @@ def _absolute(path: str) -> str:
 @click.argument("name")
 def remove(name: str) -> None:
     """Stop sending to a destination. What is there stays there."""
-    from archiver.reading.search import database
+    from archiver.reading.index import database
 
     known = config.destinations(config.valid_policy())
     # `status` also names ARCHIVER_URL's queues, and those whose destination was edited away.

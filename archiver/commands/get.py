@@ -5,21 +5,14 @@ import codecs
 import click
 
 from archiver.commands import options, output
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 from archiver.system import progress
 from archiver.system.text import printable
 
 
 @click.command("get", cls=output.Command)
 @options.ref_argument()
-@click.option(
-    "--output",
-    "-o",
-    "path",
-    metavar="FILE",
-    type=click.Path(dir_okay=False),
-    help="Write to a file.",
-)
+@options.output_file("Write to a file.")
 @options.force
 @options.compaction
 @click.option("--full", is_flag=True, help="Include the rows that the client has since dropped.")

@@ -9,6 +9,7 @@ import click
 
 from archiver.agents import hook_file
 from archiver.agents.contract import Agent
+from archiver.capture import spool
 from archiver.commands import destination as destination_command
 from archiver.commands import options, output
 from archiver.commands import save as save_command
@@ -75,7 +76,10 @@ def command(
             output.say(f"One more step: {step}.")
     for other in [] if agent else filter(_is_used_but_not_saved, agents.others()):
         output.say(f"To save {other.name} too, run `archiver install --agent {other.name}`.")
-    save_command.report(Saver(config.valid_policy()).sweep(chosen))
+    outcome = Saver(config.valid_policy()).sweep(chosen)
+    if outcome.steps:
+        spool.start_worker()  # to build the index
+    save_command.report(outcome)
 
 
 def _is_used_but_not_saved(agent: Agent) -> bool:

@@ -7,9 +7,9 @@ import msgspec
 
 from archiver.commands import options, output
 from archiver.format.snapshot import Snapshot
-from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
+from archiver.reading.reader import Reader
 from archiver.system.text import byte_size, one_line
 
 _HEADERS = [
@@ -48,7 +48,10 @@ def command(
         if not session:  # ids matter only for choosing among one session's snapshots
             rows = [[row[0], *row[2:]] for row in rows]
         headers = [header for header in _HEADERS if session or header != "snapshot"]
-        output.say(output.table(rows, headers, numbers=["tokens", "usage", "size"]))
+        numbers, optional = ["tokens", "usage", "size"], ["size", "project", "tokens", "usage"]
+        if session:
+            optional = ["project", "title", "session", "size"]
+        output.say(output.table(rows, headers, numbers=numbers, optional=optional))
     else:
         output.note(
             "No snapshots match." if filters else "No snapshots yet; `archiver save` makes some."

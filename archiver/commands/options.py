@@ -1,9 +1,7 @@
 """The options that several commands share."""
 
 import re
-import time
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -13,52 +11,25 @@ from archiver import api
 from archiver.agents.names import agent_name
 from archiver.commands import output
 from archiver.plugin_host.guard import is_outage
-from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
+from archiver.reading.reader import Reader
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import posix, times
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 
+class Parsed(click.types.StringParamType):
+    """An option's type, made of a function whose ValueError says what is wrong."""
 
-def _seconds(text: str) -> float | None:
-    match = re.fullmatch(
-        r"([0-9]{1,9}(?:\.[0-9]+)?) ?(s|m|h|d|w|y|hours?|days?|weeks?|years?)", text.strip().lower()
-    )
-    return float(match[1]) * _UNITS[match[2][0]] if match else None
+    def __init__(self, parse: Callable[[str], object]) -> None:
+        self._parse = parse
 
-
-def duration(text: str) -> float:
-    if (seconds := _seconds(text)) is None:
-        raise click.BadParameter(f"{text!r} is not a duration such as 12h, 90d or 2w")
-    return seconds
-
-
-def start_of(text: str) -> datetime:
-    return _moment(text, timedelta())
-
-
-def end_of(text: str) -> datetime:
-    return _moment(text, timedelta(days=1, microseconds=-1))
-
-
-def _moment(text: str, into_day: timedelta) -> datetime:
-    if (seconds := _seconds(text)) is not None:
-        return datetime.fromtimestamp(max(time.time() - seconds, 0), UTC)
-    today, word = date.today(), text.strip().lower()
-    days = {(day := today - timedelta(back)).strftime("%A").lower(): day for back in range(7)}
-    days |= {"today": today, "yesterday": today - timedelta(1)}
-    try:
-        if word in days or len(word) <= len("2027-01-04"):
-            day = days.get(word) or date.fromisoformat(word)
-            return (datetime(day.year, day.month, day.day) + into_day).astimezone()
-        return datetime.fromisoformat(word.upper()).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            f"{text!r} is not a time such as 2027-01-04, 2027-01-04T09:30, 7d or tuesday"
-        ) from None
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 def setting(text: str) -> tuple[str, Any]:
@@ -126,6 +97,11 @@ def agent(meaning: str) -> Callable[[F], F]:
     return click.option("--agent", metavar="NAME", type=agent_name, help=meaning)
 
 
+def output_file(meaning: str) -> Callable[[F], F]:
+    file = click.Path(dir_okay=False)
+    return click.option("--output", "-o", "path", metavar="FILE", type=file, help=meaning)
+
+
 def limit(default: int) -> Callable[[F], F]:
     return click.option(
         "--limit",
@@ -148,10 +124,15 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--since",
             metavar="WHEN",
-            type=start_of,
+            type=Parsed(times.start_of),
             help="A date, a time, a weekday, or an age such as 7d.",
         ),
-        click.option("--until", metavar="WHEN", type=end_of, help="Likewise. A day is included."),
+        click.option(
+            "--until",
+            metavar="WHEN",
+            type=Parsed(times.end_of),
+            help="Likewise. A day is included.",
+        ),
         click.option(
             "--min-usage",
             metavar="PERCENT",

@@ -4,13 +4,14 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TextIO
 
 import click
 
+from archiver.commands import tables
 from archiver.errors import ArchiverError
 from archiver.plugin_host import stray_output
 from archiver.system import posix, progress
@@ -65,16 +66,23 @@ def as_json(value: object) -> None:
     print(json.dumps(value), file=stdout())
 
 
-def table(
-    rows: Iterable[Sequence[object]], headers: Sequence[str], numbers: Iterable[str] = ()
-) -> str:
-    from prettytable import PrettyTable
+def width() -> int | None:
+    """Return the terminal's width; None in a pipe, where nothing needs to fit."""
+    if not stdout().isatty():
+        return None
+    columns = os.environ.get("COLUMNS", "")
+    return int(columns) if columns.isdigit() else os.get_terminal_size(stdout().fileno())[0] or 80
 
-    grid = PrettyTable([header.upper() for header in headers], border=False)
-    grid.add_rows([["" if cell is None else one_line(str(cell)) for cell in row] for row in rows])
-    for header in headers:
-        grid.align[header.upper()] = "r" if header in numbers else "l"
-    return "\n".join(line[1:].rstrip() for line in grid.get_string().split("\n"))
+
+def table(
+    rows: Iterable[Sequence[object]],
+    headers: Sequence[str],
+    *,
+    numbers: Collection[str] = (),
+    optional: Sequence[str] = (),
+) -> str:
+    """Lay out a table. On a narrow terminal, the `optional` columns go in the order given."""
+    return tables.lay_out(rows, headers, numbers, optional, width())
 
 
 def to_file(path: str, blocks: Iterable[bytes], *, force: bool) -> None:
@@ -91,9 +99,13 @@ def to_page(path: str, texts: Iterable[str]) -> None:
     """Write an HTML page. It replaces an earlier page, and no other kind of file."""
     if os.path.isfile(path) and not b"<!doctype html".startswith(posix.read_file(path, 14).lower()):
         raise ArchiverError(f"{path} exists and is not a page; name another file")
+    to_text_file(path, texts, force=True)
+
+
+def to_text_file(path: str, texts: Iterable[str], *, force: bool) -> None:
     with progress.bar("writing", None) as advance:
         blocks = in_blocks(text.encode("utf-8", "replace") for text in texts)
-        to_file(path, progress.counted(blocks, advance), force=True)
+        to_file(path, progress.counted(blocks, advance), force=force)
     note(f"Wrote {path}.")
 
 

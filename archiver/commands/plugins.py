@@ -31,7 +31,7 @@ def list_() -> None:
     rows = [
         (p.name, p.version, p.package, "(broken)" if p.load_error else p.takes) for p in plugins
     ]
-    output.say(output.table(rows, ["name", "version", "package", "takes"]))
+    output.say(output.table(rows, ["name", "version", "package", "takes"], optional=["package"]))
     for fault in (fault for plugin in plugins for fault in plugin.faults()):
         output.say(f"Problem: {one_line(fault)}")
 

@@ -9,8 +9,9 @@ from archiver.commands import options, output
 from archiver.format import checkpoints, keys
 from archiver.format.archive import LOCAL, Archive
 from archiver.reading import room
-from archiver.reading.archives import Reader
 from archiver.reading.pages.labels import local_time
+from archiver.reading.reader import Reader
+from archiver.system import times
 from archiver.system.text import byte_size, count, one_line
 from archiver.system.threads import CPU_WORKERS, in_order
 
@@ -20,7 +21,11 @@ if TYPE_CHECKING:
 
 @click.command("prune", cls=output.Command)
 @click.option(
-    "--older-than", metavar="AGE", type=options.duration, required=True, help="Such as 90d."
+    "--older-than",
+    metavar="AGE",
+    type=options.Parsed(times.duration),
+    required=True,
+    help="Such as 90d.",
 )
 @options.user
 @options.yes
@@ -64,7 +69,9 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
         for each, stored, copies in zip(sessions, sizes, remaining, strict=True)
     ]
     headers = ["session", "title", "snapshots", "size", "newest", ""]
-    output.say(output.table(rows, headers, numbers=["snapshots", "size"]))
+    output.say(
+        output.table(rows, headers, numbers=["snapshots", "size"], optional=["snapshots", "newest"])
+    )
     if total := sum(stored.size for stored in sizes):
         output.say(f"That frees {byte_size(total)}.")
     for_good = ", for good" if archive.is_local else ""

@@ -6,7 +6,7 @@ import shlex
 import click
 
 from archiver.commands import options, output
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 
 
 @click.command("restore", cls=output.Command)

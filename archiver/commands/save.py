@@ -40,7 +40,7 @@ def command(paths: tuple[str, ...], agent: str | None) -> None:
         from archiver.commands import push
 
         push.push_owed(policy)
-    elif queues.owed_sessions():
+    if outcome.has_saved or queues.owed_sessions():
         spool.start_worker(*([f"--own={own_url.id}"] if own_url else []))
     report(outcome)
 

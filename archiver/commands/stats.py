@@ -1,16 +1,13 @@
 """`archiver stats`"""
 
-from collections.abc import Callable
-
 import click
 import msgspec
 
 from archiver.commands import options, output
-from archiver.reading.archives import Reader
 from archiver.reading.listing import Filters
-from archiver.settings.policy import Policy
+from archiver.reading.reader import Reader
+from archiver.reading.sharing import Sharing
 from archiver.system.text import byte_size, count
-from archiver.transfer import destinations
 
 _COLUMNS = [
     "sessions",
@@ -21,6 +18,7 @@ _COLUMNS = [
     "median_percent",
     "output_tokens",
 ]
+_OPTIONAL = ["manual", "median percent", "output tokens", "auto"]
 
 
 @click.command("stats", cls=output.Command)
@@ -39,13 +37,16 @@ def command(
     if html:
         from archiver.reading.pages.html import stats_page
 
-        output.to_page(html, stats_page(report, str if no_mask else _masking()))
+        missing = list(reader.failures)
+        covered = [archive.name for archive in reader.archives if archive.name not in missing]
+        mask = str if no_mask else Sharing().mask
+        output.to_page(html, stats_page(report, filters, covered, missing, mask))
     if as_json:
         output.as_json(msgspec.to_builtins(report))
     elif not html:
         total, headers = report.total, [column.replace("_", " ") for column in _COLUMNS]
         output.say(
-            f"{count(total.compactions, 'compaction')} in {count(total.sessions, 'session')}. "
+            f"{count(total.compactions, 'compaction')} in {count(total.sessions, 'session')}.\n"
             f"Their files are {byte_size(total.bytes_saved)}, and their "
             f"{count(total.snapshots, 'snapshot')} take {byte_size(total.bytes_stored)}."
         )
@@ -54,13 +55,9 @@ def command(
                 [name, *(_figure(getattr(group, c)) for c in _COLUMNS)]
                 for name, group in groups.items()
             ]
-            output.say("\n" + output.table(rows, [heading, *headers], numbers=headers))
+            table = output.table(rows, [heading, *headers], numbers=headers, optional=_OPTIONAL)
+            output.say(f"\n{table}")
     options.fail_if_refused(reader)
-
-
-def _masking() -> Callable[[str], str]:
-    masker = destinations.masker_for_sharing(Policy())
-    return lambda text: masker.mask(text.encode()).content.decode("utf-8", "replace")
 
 
 def _figure(value: float | None) -> str:

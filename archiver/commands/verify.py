@@ -5,7 +5,7 @@ import click
 from archiver import api
 from archiver.commands import options, output
 from archiver.errors import ArchiverError, describe
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 from archiver.system.text import count
 
 

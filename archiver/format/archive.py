@@ -1,12 +1,13 @@
 """An archive: Format 1 over any storage."""
 
 import re
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from archiver.errors import Damaged, NotFound
+from archiver.errors import AccessDenied, Damaged, NotFound
 from archiver.format import checkpoints, compression, keys, log
 from archiver.format import manifest as manifests
 from archiver.format.encryption import Cipher, KeyNeeded
@@ -63,12 +64,17 @@ class Archive:
 
     def log_entries(self, user: str, since: str = "") -> list[log.Entry]:
         """Return a user's entries: all, or those whose ids sort after a day or a time."""
-        prefix = keys.log_prefix(user)
+        return log.entries(self.log_keys(user, since))
+
+    def log_keys(self, user: str, since: str = "") -> Iterable[str]:
         if since:
-            found = self.storage.list_after(prefix, f"{prefix}{since[:8]}/{since}")
-        else:
-            found = self.storage.list(prefix)
-        return log.entries(found)
+            return self.storage.list_after(keys.log_prefix(user), log.start_of(user, since))
+        return self.storage.list(keys.log_prefix(user))
+
+    def mark_backdated(self, user: str) -> None:
+        """Tell readers who follow only the log's end that an earlier day has changed."""
+        with suppress(AccessDenied):  # they list it all once a day anyway
+            self.storage.put(log.backdated_key(user, time.time_ns()), b"", {})
 
     def deleted_sessions(self, user: str) -> set[str]:
         """Return the sessions that a user has deleted here, and that must stay out."""
@@ -127,12 +133,15 @@ class StoredSession(NamedTuple):
 
     def read_any(self, manifest_keys: list[str]) -> Manifest:
         """Return a snapshot's manifest from the first of its keys that can be read."""
+        return self.read_any_with_size(manifest_keys)[0]
+
+    def read_any_with_size(self, manifest_keys: list[str]) -> tuple[Manifest, int]:
         own_suffix = ".json" + self.archive.cipher.suffix
         *others, last = sorted(manifest_keys, key=lambda key: not key.endswith(own_suffix))
         for key in others:
             with suppress(Damaged, KeyNeeded):
-                return self.read_manifest(key)
-        return self.read_manifest(last)
+                return self.read_with_size(key)
+        return self.read_with_size(last)
 
     def sound_manifests(self) -> Iterator[Manifest]:
         """Yield the manifests that can be read, oldest first."""

@@ -30,8 +30,11 @@ class Cipher:
 
     def __init__(self, recipients: Sequence[str] = (), identity: str | None = None) -> None:
         self._recipients = [parse_recipient(recipient) for recipient in recipients]
-        self._identity = identity
+        self._identity, self._recipient_texts = identity, recipients
         self.suffix = f".{keys.short_hash(*sorted(recipients))}.age" if recipients else ""
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Cipher, (self._recipient_texts, self._identity)
 
     def encrypt(self, data: bytes) -> bytes:
         if not self._recipients:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from archiver.format import keys
 from archiver.format.snapshot import Snapshot
 
 MAX_NAME_SIZE = 199
+REWRITTEN, BACKDATED = "~rewritten", "~backdated"
 _SEE_MANIFEST = "-"
 _WORD = "[A-Za-z]{0,16}"
 _NUMBER = "[0-9]{0,11}"
@@ -18,7 +20,7 @@ _KEY = re.compile(
     rf"~({_WORD})~({_WORD})~({_NUMBER})~({_NUMBER})~({_NUMBER})~({_NUMBER})~([0-9]{{1,11}})"
     rf"~([A-Za-z0-9_-]*)(?:~({keys.AGENT})?(?:~[^/]*)?)?"
 )
-_REWRITE = re.compile(rf"{keys.ROOT}{keys.NAME}/log/[0-9]{{8}}/[0-9TZ-]+~({keys.NAME})~rewritten")
+_REWRITE = re.compile(rf"{keys.ROOT}{keys.NAME}/log/[0-9]{{8}}/[0-9TZ-]+~({keys.NAME}){REWRITTEN}")
 
 
 class Entry(NamedTuple):
@@ -37,7 +39,30 @@ class Entry(NamedTuple):
 
 def rewrite_key(user: str, session: str, time_ns: int) -> str:
     moment = keys.snapshot_id(time_ns, "")
-    return f"{keys.log_prefix(user)}{moment[:8]}/{moment}~{session}~rewritten"
+    return f"{start_of(user, moment)}~{session}{REWRITTEN}"
+
+
+def backdated_key(user: str, time_ns: int) -> str:
+    moment = keys.snapshot_id(time_ns, "")
+    return f"{start_of(user, moment)}{BACKDATED}"
+
+
+def is_backdated(snapshot_id: str) -> bool:
+    """Tell whether readers may have stopped listing the part of the log that an entry is in."""
+    return snapshot_id < keys.snapshot_id(time.time_ns() - keys.DAY_NS, "")
+
+
+def start_of(user: str, moment: str) -> str:
+    """Return what sorts before the keys of a day, or of a time that is spelt as in an id."""
+    return f"{keys.log_prefix(user)}{moment[:8]}/{moment}"
+
+
+def session_of(key: str) -> str | None:
+    """Return whose entry, or whose mark of a rewrite, a key is."""
+    if mark := _REWRITE.fullmatch(key):
+        return mark[1]
+    match = _KEY.fullmatch(key)
+    return match[3] if match and keys.has_real_date(match[2]) else None
 
 
 def entries(found: Iterable[str]) -> list[Entry]:

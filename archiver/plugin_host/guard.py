@@ -45,6 +45,10 @@ class GuardedStorage(Storage):
         self._opened: tuple[Plugin, Storage] | None = None
         self._healthy = False
 
+    def __reduce__(self) -> tuple[type, tuple[str, DestinationSettings]]:
+        """A helper process opens its own connection."""
+        return GuardedStorage, (self._name, self._destination)
+
     def open(self) -> "tuple[Plugin, Storage]":
         from archiver.plugin_host import registry
 

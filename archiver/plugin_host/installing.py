@@ -1,9 +1,12 @@
 """Installing and removing packages in the environment that archiver itself runs in."""
 
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points, requires, version
+from importlib.util import find_spec
 
 from archiver.errors import ArchiverError
 from archiver.plugin_host.hooks import GROUP
@@ -15,6 +18,17 @@ def install(arguments: list[str]) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
         print(f"{OWN_PACKAGE}=={version(OWN_PACKAGE)}", file=constraints, flush=True)
         _pip("install", "--constraint", constraints.name, *arguments)
+
+
+def require_extra(extra: str, module: str) -> None:
+    """If an extra's module is missing, say how to add it, however archiver was installed."""
+    if not find_spec(module):
+        marker = re.compile(rf"; extra == .{extra}.$")
+        wanted = [
+            marker.sub("", each) for each in requires(OWN_PACKAGE) or [] if marker.search(each)
+        ]
+        command = shlex.join(["archiver", "plugins", "install", *wanted])
+        raise ArchiverError(f"this needs the extra `{extra}`; add it with `{command}`")
 
 
 def uninstall(name: str) -> str:

@@ -1,20 +1,18 @@
-"""Reading one or more archives as one. The commands and the Python API share this."""
+"""Several archives as one: asking them side by side, and finding the session that a REF names."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 
 from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
-from archiver.format.snapshot import Snapshot
-from archiver.reading import history, latest, listing
+from archiver.reading import latest, listing, titles
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.refs import LATEST, Ref
 from archiver.reading.session import Copy, Session
-from archiver.system import posix
-from archiver.system.span import in_blocks
 from archiver.system.text import count
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
 
@@ -24,14 +22,14 @@ PATIENCE_SECONDS = 4.0
 """How long a destination may take to say if it has more of a session that is already here."""
 
 
-class Reader:
-    """The snapshots in one or more archives. `archiver.open_archive` makes one."""
+class Archives:
+    """The archives that a command or a program has opened, the local store first."""
 
     def __init__(self, archives: list[Archive], warn: Callable[[str], object]) -> None:
         self.archives = archives
         self.warn = warn
         self.failures: dict[str, Exception] = {}
-        """The archives that could not be read, by name. The others' answers were given."""
+        """By name, the archives that the last call could not read. It gave the others' answers."""
 
     def __enter__(self) -> Self:
         return self
@@ -41,41 +39,14 @@ class Reader:
 
     def close(self) -> None:
         for archive in self.archives:
-            if archive.name not in self.failures:
+            if archive.name not in self.failures:  # closing it could hang as well
                 archive.storage.close()
 
-    def snapshots(
-        self, filters: Filters | None = None, *, session: str | None = None, limit: int = 0
-    ) -> list[Snapshot]:
-        """Return snapshots, newest first: all that match, or with a limit the first so many."""
-        return [item.entry.snapshot for item in self.listed(filters or Filters(), session, limit)]
-
-    def read(self, ref: str, *, full: bool = False, compaction: int | None = None) -> bytes:
-        """Return a snapshot's transcript, checked against its hashes."""
-        return b"".join(self.stream(ref, full=full, compaction=compaction))
-
-    def stream(
-        self, ref: str, *, full: bool = False, compaction: int | None = None
-    ) -> Iterator[bytes]:
-        """Like `read`, in blocks, for a transcript of any size."""
-        session = self.session(ref)
-        whole = bool(full or compaction)
-        history.require_compaction(session, compaction)
-        self.tell_of_copy(session, whole_history=whole)
-        if whole:
-            return in_blocks(line.data for line in history.full(session, compaction))
-        return self._transcript(session)
-
-    def _transcript(self, session: Session) -> Iterator[bytes]:
-        posix.reuse_large_buffers()
-        yield from session.newest.read(session.newest.manifest.transcript)
-        session.on_damage = self.warn_of
-        try:
-            if dropped := history.dropped_rows(session):
-                rows = count(dropped, "row")
-                self.warn(f"the client has dropped or changed {rows}; --full gives them back")
-        except ArchiverError as error:
-            self.warn(f"the snapshot is whole, but an earlier one cannot be read: {error}")
+    def forget_failures(self) -> None:
+        """Have the next call try each archive again, on a new connection."""
+        for archive in self.archives:
+            if self.failures.pop(archive.name, None):
+                Background(archive.storage.close).ends_within(0.1)
 
     def tell_of_copy(self, session: Session, *, whole_history: bool) -> None:
         """Say if the copy that is given is masked, or is one of several that have diverged."""
@@ -115,34 +86,48 @@ class Reader:
             return None
 
         local = all(item.archive.is_local for item in listed)
-        titles = list(map(title, listed) if local else in_order(title, listed, NETWORK_WORKERS))
+        found = list(map(title, listed) if local else in_order(title, listed, NETWORK_WORKERS))
         for error in locked.values():
             self.warn_of(error)
-        return titles
+        return found
 
-    def session(self, text: str) -> Session:
-        """Return the session that a REF names, ending with the snapshot that it names."""
-        ref = Ref.parse(text)
+    def session(self, text: str, within: Filters | None = None) -> Session:
+        """Return the session that a REF names, ending with the snapshot that it names.
+
+        A session whose project, user or agent is not `within` the filters counts as absent.
+        """
+        ref, within = Ref.parse(text), within or Filters()
         if ref.session == LATEST and not ref.id:
-            ref = Ref.parse(self._latest(ref.user))
-        sessions = self._candidates(ref)
-        exact = [session for session in sessions if ref.is_exactly(session.name)]
-        matches = {
-            f"{session.ref}@{snapshot_id}" if ref.id else session.ref: (session, snapshot_id)
-            for session in exact or sessions
-            for snapshot_id in session.copies
-            if snapshot_id.lower().startswith(ref.id.lower())
-        }
+            ref = Ref.parse(self._latest(replace(within, user=ref.user or within.user)))
+        matches = self._matching(ref, within)
+        if not matches and not ref.is_an_id:
+            for named in self.each(lambda archive: titles.sessions_named(archive, ref.text)):
+                for other in named:
+                    matches |= self._matching(Ref.parse(other), within)
         if len(matches) > 1:
             raise ref.ambiguous(matches)
         if not matches:
             self.require_an_answer(matches)
             where = " or ".join(archive.name for archive in self.archives)
             raise NotFound(
-                f"no snapshot matches {text!r} in {where}; `archiver list` shows what there is"
+                f"no snapshot matches {text!r} in {where}; `archiver sessions` shows what there is"
             )
-        [(session, snapshot_id)] = matches.values()
-        return session.through(snapshot_id, exactly=True) if ref.id else session
+        [session] = matches.values()
+        return session
+
+    def _matching(self, ref: Ref, within: Filters) -> dict[str, Session]:
+        sessions = self._candidates(ref)
+        if within:
+            sessions = [each for each in sessions if within.match(each.newest.manifest.snapshot)]
+        sessions = [each for each in sessions if ref.is_exactly(each.name)] or sessions
+        if not ref.id:
+            return {session.ref: session for session in sessions}
+        return {
+            f"{session.ref}@{snapshot_id}": session.through(snapshot_id, exactly=True)
+            for session in sessions
+            for snapshot_id in session.copies
+            if snapshot_id.lower().startswith(ref.id.lower())
+        }
 
     def _candidates(self, ref: Ref) -> list[Session]:
         def search(archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:
@@ -165,9 +150,9 @@ class Reader:
                 )
         return [Session(user, name, copies) for (user, name), copies in sessions.items()]
 
-    def _latest(self, user: str) -> str:
+    def _latest(self, filters: Filters) -> str:
         def newest_in(archive: Archive) -> tuple[str, str]:
-            return latest.in_archive(archive, user, self.warn)
+            return latest.in_archive(archive, filters, self.warn)
 
         _, ref = max(self.each(newest_in), default=("", ""), key=lambda found: found[0])
         self.require_an_answer(ref)
@@ -192,9 +177,9 @@ class Reader:
                     raise StorageError(f"{archive.name}: no answer in {patience:.0f} s")
                 answers.append(call.result())
             except (ArchiverError, OSError) as error:
+                self.failures[archive.name] = error
                 if len(self.archives) == 1:
                     raise
-                self.failures[archive.name] = error
                 self.warn(f"left out: {describe(error)}")
         return answers
 

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     snapshot_id: str
 
 
-class Told(NamedTuple):
+class Bookmark(NamedTuple):
     """How far a file's history has been read."""
 
     snapshot_id: str
@@ -33,16 +33,20 @@ class Told(NamedTuple):
 
 
 class History:
-    def __init__(self, session: Session, path: str | None = None, told: Told | None = None) -> None:
-        """Tell the transcript's history, or a sidecar's; all of it, or what follows `told`."""
+    """One file's lines through all of a session's snapshots, without the repeats."""
+
+    def __init__(
+        self, session: Session, path: str | None = None, after: Bookmark | None = None
+    ) -> None:
+        """Read the transcript's history, or a sidecar's: all of it, or what follows a bookmark."""
         self._session, self._path = session, path
-        self._after, self._size_told, seen = told or Told("", 0, b"")
+        self._after, self._size_read, seen = after or Bookmark("", 0, b"")
         self.seen = Seen(seen)
         self._parse, self._parse_next = session.agent.rows, session.agent.parser()
         self._tokens: int | None = None
         self._explained_by = ""
         # Rows with no id may repeat, so a rewritten file is only forgiven those it once had.
-        self._told: Counter[int] = Counter()
+        self._replaced: Counter[int] = Counter()
 
     def __iter__(self) -> Iterator[Line]:
         unfinished: Line | None = None
@@ -53,7 +57,7 @@ class History:
             elif unfinished and not data.startswith(unfinished.data):
                 yield from self._finished(unfinished)
             unfinished = None
-            if data[-1] != 10 and len(data) < MAX_LINE_SIZE:
+            if not data.endswith(b"\n") and len(data) < MAX_LINE_SIZE:
                 unfinished = Line(data, [], first_in)  # a later snapshot may have the rest
             elif line := self._unseen(data, snapshot_id):
                 yield line
@@ -87,22 +91,25 @@ class History:
         self, snapshot_id: str, before: list[Segment], now: list[Segment]
     ) -> Iterator[bytes]:
         if self._after and checkpoints.holder_of(self._after, [snapshot_id]):
-            return _without_first(self._size_told, now, self._session)
+            return _without_first(self._size_read, now, self._session)
         kept = _shared_start(before, now)
-        self._recall(before[kept : cutting.settled([segment.key for segment in before])])
+        self._count_replaced(before[kept : cutting.settled([segment.key for segment in before])])
         return self._session.read(now[kept:])
 
-    def _recall(self, replaced: list[Segment]) -> None:
+    def _count_replaced(self, replaced: list[Segment]) -> None:
         for data in lines(self._session.read(replaced)):
             if not any(row.id for row in self._parse(data)):
-                self._told[hash(data)] += 1
+                self._replaced[hash(data)] += 1
 
     def _unseen(self, data: bytes, snapshot_id: str) -> Line | None:
         found = self._parse_next(data)
-        new = [row for row in found if not row.id or self.seen.add(row.id)]
-        named = any(row.id for row in found)
-        if not named and self._told and self._told[hash(data)]:
-            self._told[hash(data)] -= 1
+        new, named = [], False
+        for row in found:
+            named = named or bool(row.id)
+            if not row.id or self.seen.add(row.id):
+                new.append(row)
+        if not named and self._replaced and self._replaced[hash(data)]:
+            self._replaced[hash(data)] -= 1
             return None
         for row in new:
             if row.usage and (self._path or not row.subagent):

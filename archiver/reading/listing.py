@@ -1,13 +1,16 @@
 """Listing snapshots from the log, reading no more of it than the answer needs."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from archiver.agents.activity import time_ns
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys, log
 from archiver.format.archive import Archive, StoredSession
@@ -37,32 +40,56 @@ class Filters:
         return any(getattr(self, field.name) is not None for field in fields(self))
 
     def match(self, snapshot: Snapshot) -> bool:
-        usage = snapshot.usage_percent
-        if self.since or self.until:
-            created = datetime.fromisoformat(snapshot.created)
-            if self.since and created < self.since.astimezone():
-                return False
-            if self.until and created > self.until.astimezone():
-                return False
+        if self.has_period and not self.in_period(time_ns(snapshot.created)):
+            return False
+        user = snapshot.ref.partition("/")[0]
+        is_wanted = self.match_session(user, snapshot.agent, snapshot.project)
+        return is_wanted and self.match_pressure(snapshot.trigger, snapshot.usage_percent)
+
+    def match_session(self, user_name: str, agent: str, project: str | None) -> bool:
         return (
-            (not self.user or snapshot.ref.startswith(self.user_name + "/"))
-            and (not self.agent or snapshot.agent == self.agent)
-            and (not self.trigger or snapshot.trigger == self.trigger)
-            and (self.min_usage is None or (usage is not None and usage >= self.min_usage))
-            and (not self.project or self._match_project(self.project, snapshot.project or ""))
+            (not self.user or user_name == self.user_name)
+            and (not self.agent or agent == self.agent)
+            and (not self.project or self.match_project(project or ""))
         )
 
-    @property
-    def user_name(self) -> str:
-        return keys.name_of(self.user) if self.user else ""
+    def match_pressure(self, trigger: str | None, usage: float | None) -> bool:
+        if self.trigger and trigger != self.trigger:
+            return False
+        return self.min_usage is None or (usage is not None and usage >= self.min_usage)
 
-    @staticmethod
-    def _match_project(wanted: str, project: str) -> bool:
+    def match_project(self, project: str) -> bool:
+        wanted = self.project or ""
         if wanted in (".", "..") or wanted.startswith(("./", "../")):
             wanted = os.path.abspath(wanted)
         if wanted.startswith(("/", "~", "*")):
             return projects.matches(project, [wanted])
         return wanted.casefold() in project.casefold()
+
+    def of_whole_sessions(self) -> "Filters":
+        """Return only the filters that hold for all of a session or none of it."""
+        return replace(self, trigger=None, min_usage=None, since=None, until=None)
+
+    def in_period(self, moment_ns: int) -> bool:
+        first, last = self.period_ns
+        return first <= moment_ns <= last
+
+    @cached_property
+    def period_ns(self) -> tuple[float, float]:
+        first = time_ns(self.since.isoformat()) if self.since else -math.inf
+        return first, time_ns(self.until.isoformat()) if self.until else math.inf
+
+    @property
+    def has_period(self) -> bool:
+        return bool(self.since or self.until)
+
+    @property
+    def has_pressure(self) -> bool:
+        return self.trigger is not None or self.min_usage is not None
+
+    @property
+    def user_name(self) -> str:
+        return keys.name_of(self.user) if self.user else ""
 
 
 class Listed(NamedTuple):

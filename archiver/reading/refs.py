@@ -28,6 +28,11 @@ class Ref(NamedTuple):
             )
         return cls(text.strip(), user, session.removesuffix(".jsonl") or session, snapshot_id)
 
+    @property
+    def is_an_id(self) -> bool:
+        """Tell what can only be a session's id from what may be its name."""
+        return len(self.session) >= 8 and not self.session.lower().strip("0123456789abcdef-")
+
     def folders_in(self, archive: Archive) -> list[StoredSession]:
         """Return the sessions in an archive that this could mean."""
         # A name that keys cannot hold as it is starts with its slug, so the slug finds both.

@@ -1,13 +1,14 @@
 """How much room things take."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from archiver.errors import Damaged
 from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
-from archiver.format.manifest import Manifest, Segment
+from archiver.format.manifest import Manifest
 
 
 class Stored(NamedTuple):
@@ -16,18 +17,20 @@ class Stored(NamedTuple):
     newest: Manifest | None
 
 
-def of_session(stored: StoredSession, manifest_keys: list[str]) -> Stored:
-    size, newest = 0, None
-    segments: dict[str, Segment] = {}
+def of_session(
+    stored: StoredSession, manifest_keys: list[str], known: Iterable[tuple[Manifest, int]] = ()
+) -> Stored:
+    """`known` are further manifests that have been read already, each with its size."""
+    manifests = list(known)
     for key in manifest_keys:
         with suppress(Damaged, KeyNeeded):
-            newest, manifest_size = stored.read_with_size(key)
-            segments |= {segment.key: segment for segment in newest.segments}
-            size += manifest_size
+            manifests.append(stored.read_with_size(key))
+    size = sum(manifest_size for _, manifest_size in manifests)
+    segments = {each.key: each for manifest, _ in manifests for each in manifest.segments}
     for segment in segments.values():
         with suppress(Damaged):
             size += segment.stored or len(stored.read_with_frame(segment)[1])
-    return Stored(size, newest)
+    return Stored(size, manifests[-1][0] if manifests else None)
 
 
 def of_folder(path: str) -> int:

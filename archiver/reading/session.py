@@ -1,13 +1,14 @@
 """One session, with its snapshots gathered from every archive that has any."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from archiver.agents.contract import Agent
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import checkpoints
-from archiver.format.archive import StoredSession
+from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.plugin_host import agents
@@ -16,6 +17,10 @@ from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
 if TYPE_CHECKING:
     from archiver.transfer.masking.masker import Masker
+
+Job = TypeVar("Job")
+
+_MOST_PRELOADED = 4 << 20
 
 OnDamage = Callable[[ArchiverError], object]
 
@@ -56,6 +61,10 @@ class Session:
         self.on_damage = on_damage
         self._chosen_id: str | None = None
         self._is_named = False
+        self.secrets_found = 0
+        self._preloaded: dict[str, bytes] = {}
+        self.manifest_sizes: dict[str, int] = {}
+        """By snapshot id, the sizes of the manifests that have been read."""
         self._mask: Callable[[Segment], bytes] | None = None
 
     @classmethod
@@ -139,7 +148,8 @@ class Session:
     def _manifest(self, snapshot_id: str) -> Manifest:
         stored, manifest_keys = self.copies[snapshot_id]
         try:
-            return stored.read_any(manifest_keys)
+            manifest, self.manifest_sizes[snapshot_id] = stored.read_any_with_size(manifest_keys)
+            return manifest
         except Damaged:  # a checkpoint may have been replaced since it was listed
             is_gone = not self._is_named and snapshot_id not in stored.manifests()
             if is_gone and (holder := stored.holder_of(snapshot_id)):
@@ -173,18 +183,54 @@ class Session:
         """Read content from wherever it is nearest and newest: an older copy may have expired."""
         if self._mask:
             return map(self._mask, segments)
+        if self._preloaded:
+            return map(self._content, segments)
         return read_ahead(self._best[segment.digest] for segment in segments)
 
-    def mask(self, rules: "Masker") -> None:
-        """From now on, give the session with its secrets masked, as a destination would get it."""
-        from archiver.transfer.masking.session import SessionMasker
+    def preload(self, most_bytes: int) -> None:
+        """Fetch a small session now, so that one thread can wait for it while another parses."""
+        is_sound = all(isinstance(each, Version) for each in self._read.values())
+        if is_sound and sum(segment.size for _, segment in self._best.values()) <= most_bytes:
+            for digest, (stored, segment) in self._best.items():
+                with suppress(Damaged):  # reading it meets this again
+                    self._preloaded[digest] = stored.read(segment)
 
-        def read(segment: Segment) -> bytes:
-            stored, nearest = self._best[segment.digest]
-            return stored.read(nearest)
+    def _content(self, segment: Segment) -> bytes:
+        stored, nearest = self._best[segment.digest]
+        return self._preloaded.get(segment.digest) or stored.read(nearest)
 
-        masker = SessionMasker(rules, self.name, read)
+    def mask(self, rules: "Masker") -> Callable[[str], str]:
+        """From now on, give the session masked. Return what masks a text taken from it."""
+        from archiver.transfer.masking.session import SessionMasker, pieces
+
+        masker = SessionMasker(rules, self.name, self._content)
         masker.learn(version.manifest for version in self.versions)
         by_content = {piece.segment.digest: piece for piece in masker.pieces.values()}
         self._mask = lambda segment: masker.mask(by_content[segment.digest]).content
         self.described = masker.mask_manifest(self.newest.manifest)
+        newest = (piece for file in self.newest.manifest.files for piece in pieces(file))
+        found = (masker.findings.get(piece.identity) for piece in newest)
+        self.secrets_found = sum(len(findings.secrets) for findings in found if findings)
+        return masker.mask_text
+
+
+def loaded_ahead(
+    archive: Archive, load: Callable[[Job], Session], jobs: list[Job], size: Callable[[Job], int]
+) -> Iterator[Session | Damaged | KeyNeeded]:
+    """Yield each job's session, or why it has none. Small ones are fetched ahead of their turn.
+
+    `size` is how much of a session will be read, or 0 if that is only its end.
+    """
+
+    def attempt(job: Job) -> Session | Damaged | KeyNeeded:
+        try:
+            session = load(job)
+            if size(job) and not archive.is_local:
+                session.preload(_MOST_PRELOADED)
+        except (Damaged, KeyNeeded) as error:
+            return error
+        return session
+
+    if archive.is_local:
+        return map(attempt, jobs)
+    return in_order(attempt, jobs, NETWORK_WORKERS, lambda job: min(size(job), _MOST_PRELOADED))

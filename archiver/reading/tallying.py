@@ -1,141 +1,108 @@
-"""Counting each session's compactions, tokens and bytes, once for each state that it is in."""
+"""What a session adds up to: its prompts, requests and compactions, each with its time."""
 
-import sys
-from contextlib import suppress
-from datetime import UTC, datetime
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
 from archiver.agents import figures
-from archiver.agents.names import is_subagent
-from archiver.errors import Damaged
-from archiver.format import checkpoints, keys
-from archiver.format.archive import StoredSession
-from archiver.format.encryption import KeyNeeded
-from archiver.format.snapshot import Snapshot
-from archiver.reading import history, listing, room
-from archiver.reading.archives import Reader
-from archiver.reading.history import History
-from archiver.reading.listing import Filters, Listed
+from archiver.agents.activity import time_ns
+from archiver.agents.branches import MARK_SIZE, mark_of
+from archiver.agents.rows import Compaction, Kind, Speaker, Usage
+from archiver.format import keys
+from archiver.reading.messages import Message
 from archiver.reading.session import Session
-from archiver.state import home
-from archiver.system import progress
-from archiver.system.threads import CPU_WORKERS, in_order
 
-CACHE = ("cache", "stats-2.json")
+_REQUEST, _TIME = struct.Struct(f"<{MARK_SIZE}sqqq"), struct.Struct("<q")
+_MOST_OPEN_REQUESTS = 64
 
 
-class Compaction(msgspec.Struct, array_like=True):
-    time: str
+class Request(NamedTuple):
+    """One request to the model. Its mark is the same in a fork that copied it."""
+
+    mark: bytes
+    time_ns: int
+    read: int
+    written: int
+
+
+class PastCompaction(msgspec.Struct, array_like=True):
+    """A compaction of the main conversation, whether or not a hook saw it."""
+
+    message: str
+    time_ns: int
     trigger: str | None
     tokens: int | None
     percent: float | None
 
 
 class Tally(msgspec.Struct, array_like=True):
-    """What one session adds up to. It holds no text, and is cached until the session changes."""
+    """A session's figures so far. It holds no text, and the long lists are packed."""
 
-    compactions: list[Compaction]
-    tokens_by_day: dict[str, tuple[int, int]]
-    """Read and written by the model, subagents included."""
-    snapshots: int
-    bytes_saved: int
-    """The size of the session's files, as its newest snapshot has them."""
-    bytes_stored: int
+    compactions: list[PastCompaction] = []
+    prompts: list[str] = []
+    """The ids of the messages with the user's words."""
+    first_ns: int = 0
+    last_ns: int = 0
+    packed_times: bytearray = bytearray()
+    packed_requests: bytearray = bytearray()
+    open_requests: dict[str, int] = {}
+    """By id, where the latest are packed: a streamed reply repeats its usage on each row."""
 
+    def add(self, session: Session, message: Message, *, is_main: bool) -> int:
+        """Count a message, and return its time. One that has none takes its snapshot's."""
+        row = message.row
+        moment = time_ns(row.time)
+        if not 0 < moment < 2**63:
+            moment = min(keys.time_of(message.snapshot_id), 2**63 - 1)
+        is_said = row.speaker is Speaker.MODEL or row.compaction is not None
+        if not is_said and any(entry.kind is Kind.PROMPT for entry in message.entries):
+            self.prompts.append(message.id)
+            is_said = True
+        if is_said:
+            self.first_ns = min(self.first_ns or moment, moment)
+            self.last_ns = max(self.last_ns, moment)
+            self.packed_times += _TIME.pack(moment)
+        if row.usage:
+            self._add_request(message, row.usage, moment)
+        if is_main and row.compaction:
+            self.compactions.append(_past(session, message, row.compaction, moment))
+        return moment
 
-def tallies(reader: Reader, filters: Filters) -> list[tuple[Snapshot, Tally]]:
-    logs = reader.each(lambda archive: listing.whole_log(archive, filters.user_name))
-    reader.require_an_answer(any(logs))
-    groups = listing.by_session(logs)
-    if filters:
-        groups = [list(listing.completed(group)) for group in groups]
-        groups = [group for group in groups if any(filters.match(i.entry.snapshot) for i in group)]
-    cache = home.load(*CACHE)
-    names = [
-        keys.short_hash(*sorted((i.archive.name, i.entry.key) for i in group), length=32)
-        for group in groups
-    ]
+    def times(self) -> Iterator[int]:
+        """Yield the time of each prompt, reply and compaction."""
+        return (moment for (moment,) in _TIME.iter_unpack(self.packed_times))
 
-    def tally(job: tuple[str, list[Listed]]) -> Tally | Exception:
-        try:
-            return msgspec.convert(cache.get(job[0]), Tally)
-        except msgspec.ValidationError:
-            folders: list[StoredSession] = list(dict.fromkeys(item.folder for item in job[1]))
-        try:
-            return _tally(Session.of(folders, reader.warn_of))
-        except (Damaged, KeyNeeded) as error:
-            return error
+    def requests(self) -> Iterator[Request]:
+        return map(Request._make, _REQUEST.iter_unpack(self.packed_requests))
 
-    found, fresh, failures = [], {}, []
-    jobs = list(zip(names, groups, strict=True))
-    remote = not all(archive.is_local for archive in reader.archives)
-    results = (
-        in_order(tally, jobs, CPU_WORKERS, lambda job: 2 * job[1][-1].entry.snapshot.size)
-        if remote
-        else map(tally, jobs)
-    )
-    with progress.bar("counting", len(jobs), " sessions") as advance:
-        for (name, group), result in zip(jobs, results, strict=True):
-            if isinstance(result, Tally):
-                found.append((group[0], result))
-                fresh[name] = msgspec.to_builtins(result)
-            else:
-                failures.append(result)
-            advance(1)
-    if failures and not found:
-        raise failures[0]
-    for failure in failures[:5]:
-        reader.warn_of(failure)
-    if fresh.keys() - cache.keys():
-        with suppress(OSError):  # a full disk costs only the cache
-            home.save(cache | fresh if filters else fresh, *CACHE, durable=False)
-    described = listing.completed(item for item, _ in found)
-    return [(item.entry.snapshot, tally) for item, (_, tally) in zip(described, found, strict=True)]
+    def _add_request(self, message: Message, usage: Usage, moment: int) -> None:
+        row, packed, request_id = message.row, self.packed_requests, usage.request_id
+        if request_id in self.open_requests:
+            start = self.open_requests[request_id]
+            mark = bytes(packed[start : start + MARK_SIZE])
+        else:
+            start = len(packed)
+            is_dated = row.time and request_id
+            mark = mark_of(row.id or (f"{row.time} {request_id}" if is_dated else message.id))
+        packed[start : start + _REQUEST.size] = _REQUEST.pack(
+            mark, moment, usage.read, usage.written
+        )
+        if request_id:
+            self.open_requests[request_id] = start
+            if len(self.open_requests) > _MOST_OPEN_REQUESTS:
+                del self.open_requests[next(iter(self.open_requests))]
 
 
-def _tally(session: Session) -> Tally:
-    manifests = [version.manifest for version in session.versions]
+def _past(session: Session, message: Message, given: Compaction, moment: int) -> PastCompaction:
     windows = {
-        m.id: m.context_window_size for m in manifests if m.context_window_size and not m.agent_id
+        manifest.id: manifest.context_window_size
+        for _, manifest in session.versions
+        if manifest.context_window_size and not manifest.agent_id
     }
-    fallback = manifests[-1].created
-    compactions = []
-    replies: dict[int, tuple[str, int, int]] = {}  # a streamed reply repeats its usage on each row
-    for path in [None, *filter(is_subagent, session.sidecar_paths)]:
-        for line in History(session, path):
-            for row in line.rows:
-                if not path and row.compaction and history.is_compaction(row):
-                    trigger, tokens = row.compaction.trigger, row.compaction.tokens
-                    tokens = tokens if tokens and 0 < tokens < 2**53 else None
-                    earlier = [size for i, size in windows.items() if i < line.snapshot_id]
-                    window = earlier[-1] if earlier else next(iter(windows.values()), None)
-                    time = valid_time(row.time) or fallback
-                    compactions.append(
-                        Compaction(time, trigger, tokens, figures.usage_percent(tokens, window))
-                    )
-                elif usage := row.usage:
-                    day = sys.intern((row.time or fallback)[:10])
-                    replies[hash(usage.request_id or row.id or line.data)] = (
-                        day,
-                        usage.read,
-                        usage.written,
-                    )
-    by_day: dict[str, tuple[int, int]] = {}
-    for day, read, written in replies.values():
-        before = by_day.get(day, (0, 0))
-        by_day[day] = before[0] + read, before[1] + written
-    by_place: dict[StoredSession, list[str]] = {}
-    held_here = {checkpoints.run_of(m.id) for f, m in session.versions if f.archive.is_local}
-    for snapshot_id, (stored, manifest_keys) in session.copies.items():
-        if stored.archive.is_local or checkpoints.run_of(snapshot_id) not in held_here:
-            by_place.setdefault(stored, []).extend(manifest_keys)
-    size = sum(room.of_session(*place).size for place in by_place.items())
-    return Tally(compactions, by_day, len(manifests), session.newest.manifest.size, size)
-
-
-def valid_time(timestamp: str | None) -> str | None:
-    try:
-        return datetime.fromisoformat(timestamp or "").astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
-        return None
+    earlier = [size for snapshot_id, size in windows.items() if snapshot_id < message.snapshot_id]
+    window = earlier[-1] if earlier else next(iter(windows.values()), None)
+    tokens = given.tokens if given.tokens and 0 < given.tokens < 2**53 else None
+    percent = figures.usage_percent(tokens, window)
+    return PastCompaction(message.id, moment, given.trigger, tokens, percent)

@@ -14,12 +14,18 @@ def matches(project: str | None, patterns: Iterable[str]) -> bool:
     """Tell whether a project is, or is inside, a folder that a pattern names."""
     if not project:
         return False
-    for pattern in patterns:
-        for path in _spellings(project):
-            for folder in _spellings(os.path.expanduser(pattern)):
-                if (path + "/").startswith(folder.rstrip("/") + "/") or _glob(path, folder):
-                    return True
+    for pattern in map(os.path.expanduser, patterns):
+        if is_inside(project, pattern):
+            return True
+        if any(_glob(path, each) for path in _spellings(project) for each in _spellings(pattern)):
+            return True
     return False
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Tell whether a path is a folder, or is anywhere under it."""
+    starts = tuple(spelling.rstrip("/") + "/" for spelling in _spellings(folder))
+    return bool(path) and any((each + "/").startswith(starts) for each in _spellings(path))
 
 
 def excluded(project: str | None, patterns: Iterable[str]) -> bool:

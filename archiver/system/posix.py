@@ -183,6 +183,10 @@ def spawn_detached(command: Sequence[str], inherit: Iterable[int] = ()) -> None:
         os._exit(1)
 
 
+def lower_priority() -> None:
+    os.nice(10)
+
+
 def close_inherited(keep: Sequence[int]) -> None:
     """Let go of the pipes that a parent leaked, so that nobody waits for this process to end."""
     for descriptor in map(int, os.listdir("/dev/fd")):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound, StorageError, describe
-from archiver.format import keys
+from archiver.format import keys, log
 from archiver.format.archive import Contents, StoredSession
 from archiver.format.manifest import Manifest
 from archiver.plugin_host import guard
@@ -75,6 +75,7 @@ class Push:
         self._storage = destination.storage()
         self._archive = destination.open(self._storage)
         self._asking = threading.Lock()
+        self._backdated_users: set[str] = set()
 
     def warm_up(self) -> None:
         """Load the plugin and its client now, so that the upload need not wait for them."""
@@ -129,6 +130,8 @@ class Push:
                 for tally in in_order(self._push_session, jobs, NETWORK_WORKERS, _weight):
                     self.sent += tally["sent"]
                     advance(tally.total())
+                while self._backdated_users:
+                    self._archive.mark_backdated(self._backdated_users.pop())
             except (ArchiverError, OSError) as error:
                 self.failure = error
             finally:
@@ -275,6 +278,8 @@ class Push:
         decisions.mark_set_up(self.destination.place)
         if not sent and request is Request.NEW:  # a push was killed before it could tell plugins
             sent = upload.masker.mask_manifest(manifest)
+        if sent and log.is_backdated(manifest.id):
+            self._backdated_users.add(keys.name_of(user))
         if sent:
             registry.load().announce_stored(sent.snapshot, self.destination.name)
         if upload.is_exposed:

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from archiver.capture import seal, spool
 from archiver.errors import AccessDenied, ArchiverError, describe
 from archiver.format import keys
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import LOCAL, Archive, Contents, StoredSession
+from archiver.reading.index import database
 from archiver.settings.policy import Policy
 from archiver.state import home, notes, sessions
 from archiver.system import posix, progress
@@ -114,7 +115,8 @@ def _rules_of(archive: Archive) -> Masker:
 
 def clear_caches(secrets: set[Fingerprint], redacted: list[SessionRedaction]) -> None:
     """Remove what this machine has made of the old text: indexes, and notes for recall."""
-    shutil.rmtree(home.path("cache"), ignore_errors=True)
+    with database.lock(LOCAL):  # a worker may be indexing the old text
+        shutil.rmtree(home.path("cache"), ignore_errors=True)
     copies, names = Copies(secrets), {session.stored.name for session in redacted}
     for session in posix.names_in(home.path("state", "notes")):
         noted = notes.HookNotes(session)

@@ -11,11 +11,12 @@ from functools import partial
 
 from archiver.capture import seal, spool
 from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound
-from archiver.format import keys
+from archiver.format import keys, log
 from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
+from archiver.reading import titles
+from archiver.reading.index import updating
 from archiver.reading.refs import Ref
-from archiver.reading.search import finding
 from archiver.settings.policy import Policy
 from archiver.state import notes, sessions, store
 from archiver.state.decisions import Decisions
@@ -47,6 +48,10 @@ def named(archive: Archive, text: str) -> list[Removal]:
         )
     folders = ref.folders_in(archive)
     folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
+    if not folders and not ref.is_an_id:
+        folders = [
+            archive.session(*each.split("/")) for each in titles.sessions_named(archive, text)
+        ]
     if not folders:
         raise NotFound(
             f"no session matches {text!r} in {archive.name}; `archiver list` shows what there is"
@@ -92,7 +97,10 @@ def remove(archive: Archive, removals: list[Removal], *, deleting: bool) -> int:
             if removed:
                 gone.add((removal.folder.user, removal.folder.name))
             advance(1)
-    finding.forget(archive, gone)
+    if not archive.is_local:
+        for owner in {each.folder.user for each in removals if _has_old_entry(each)}:
+            archive.mark_backdated(owner)
+    updating.forget(archive, gone)
     return len(gone)
 
 
@@ -211,3 +219,7 @@ def _was_removed_here(folder: StoredSession) -> bool:
 
 def _is_fresh(segment_key: str) -> bool:
     return keys.is_recent(keys.segment_day(segment_key))
+
+
+def _has_old_entry(removal: Removal) -> bool:
+    return any(map(log.is_backdated, removal.contents.manifests))

@@ -11,7 +11,7 @@ from archiver.capture import files
 from archiver.errors import NotFound
 from archiver.format import keys
 from archiver.reading import history
-from archiver.reading.archives import Reader
+from archiver.reading.reader import Reader
 from archiver.reading.session import Session, Version
 from archiver.state import sessions
 from archiver.state.decisions import Decisions, hash_of_end

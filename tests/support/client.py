@@ -76,6 +76,7 @@ class Client:
         """The conversation's requests, as text. The summariser's are in `summary_requests`."""
         self.summary_requests = []
         self.events = []
+        self.allowed_tools = "Bash,Agent,Write"
         self._script = deque()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Api)
         self._server.client = self
@@ -93,12 +94,17 @@ class Client:
         if not request.get("tools"):
             return say("A side question.")
         self.requests.append(text)
-        return self._script.popleft() if self._script else say("Done.")
+        step = self._script.popleft() if self._script else say("Done.")
+        return step(request["messages"]) if callable(step) else step
 
-    def prompt(self, text, *script, resume=None, cwd=None, env=None, fork=False):
+    def prompt(self, text, *script, resume=None, cwd=None, env=None, fork=False, flags=()):
         """Run the client for one prompt, which the script answers. Return the session's id."""
         self._script = deque(script)
-        flags = [*(["--resume", resume] if resume else []), *(["--fork-session"] if fork else [])]
+        flags = [
+            *flags,
+            *(["--resume", resume] if resume else []),
+            *(["--fork-session"] if fork else []),
+        ]
         done = subprocess.run(
             self._command(*flags),
             input=text.encode(),
@@ -143,7 +149,7 @@ class Client:
         usual = (
             f"-p --verbose --output-format stream-json --model {MODEL} --permission-mode default"
         )
-        return [program, *usual.split(), "--allowedTools", "Bash,Agent,Write", *flags]
+        return [program, *usual.split(), "--allowedTools", self.allowed_tools, *flags]
 
     def _environment(self):
         return self.machine.env | {

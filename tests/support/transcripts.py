@@ -17,7 +17,7 @@ class Transcript:
         self.path.touch()
         self.clock = None
         """Set it to date the next rows. Otherwise they are dated as they are written."""
-        self._every_row, self._parent = every_row, None
+        self._every_row, self.last_row = every_row, None
 
     @classmethod
     def in_client(cls, config_folder, project, session_id=None):
@@ -38,9 +38,9 @@ class Transcript:
         if self.clock:
             self.clock += timedelta(milliseconds=10)
         now = self.clock or datetime.fromtimestamp(time.time(), UTC)
-        row = {"parentUuid": self._parent, "isSidechain": False, "type": kind, **fields}
-        self._parent = str(uuid.uuid4())
-        row |= {"uuid": self._parent, "timestamp": now.isoformat(timespec="microseconds")}
+        row = {"parentUuid": self.last_row, "isSidechain": False, "type": kind, **fields}
+        self.last_row = str(uuid.uuid4())
+        row |= {"uuid": self.last_row, "timestamp": now.isoformat(timespec="microseconds")}
         row |= {"cwd": self.project, "sessionId": self.id, **self._every_row}
         return self.append(
             json.dumps(row, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from archiver.reading.story import Compacted
+from archiver.reading.parts import Boundary
 
 WIDTH, HEIGHT = 700, 130
 
@@ -11,13 +11,13 @@ WIDTH, HEIGHT = 700, 130
 class Chart(NamedTuple):
     points: str
     grid: list[tuple[float, str]]
-    compactions: list[tuple[float, Compacted]]
+    compactions: list[tuple[float, Boundary]]
     replies: int
     width: int = WIDTH
     height: int = HEIGHT
 
 
-def context_chart(steps: list[int | Compacted]) -> Chart | None:
+def context_chart(steps: list[int | Boundary]) -> Chart | None:
     sizes = [step for step in steps if isinstance(step, int)]
     if not sizes:
         return None
@@ -27,7 +27,7 @@ def context_chart(steps: list[int | Compacted]) -> Chart | None:
     compactions, replies = [], 0
     for step in steps:
         x = min(replies / max(len(sizes) - 1, 1), 1) * WIDTH
-        if isinstance(step, Compacted):
+        if isinstance(step, Boundary):
             compactions.append((round(max(x - WIDTH / len(sizes) / 2, 0), 1), step))
         else:
             peaks[round(x)] = max(step, peaks.get(round(x), 0))

@@ -1,1 +1,1 @@
-"""Full-text search, over an index that is only a cache."""
+"""Full-text search, over each archive's index."""

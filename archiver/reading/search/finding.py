@@ -1,240 +1,220 @@
-"""Answering a query from each archive's index, after bringing it up to date."""
+"""Answering a query: looking through the blocks that have its terms, and ranking the hits."""
 
-import json
-import os
-import sqlite3
-import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
-from archiver.agents.rows import Kind
-from archiver.errors import ArchiverError
-from archiver.format import checkpoints, keys
-from archiver.format.archive import Archive
-from archiver.reading import listing
-from archiver.reading.archives import Reader
-from archiver.reading.listing import Filters, Listed
-from archiver.reading.search import database
-from archiver.reading.search.database import Database, Passage
-from archiver.reading.search.words import Query
-from archiver.state import home
-from archiver.system import posix
+from archiver.format import keys
+from archiver.reading.archives import Archives
+from archiver.reading.index import blocks, updating
+from archiver.reading.index.blocks import Block, Passage
+from archiver.reading.index.database import Database
+from archiver.reading.index.records import IndexedSession
+from archiver.reading.listing import Filters
+from archiver.reading.search.query import Query, snippet
+from archiver.reading.sharing import Sharing
 
-RANKED_AT_ONCE = 2000
-"""A word in more passages than this is ranked among the newest of them first."""
-MAX_WORDS = 200
-_COARSEST_FILE_TIME_NS = 2 * 10**9
-_DISK_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR")
-_WEIGHTS = {Kind.PROMPT.value: 2.0, Kind.REPLY.value: 1.5}
+HITS_PER_SESSION = 3
+"""A session's further hits come after those of all the other sessions."""
+_FURTHER_BYTES = 16 << 20
+"""Once there are enough hits, so much more text is searched for the words side by side."""
+_BLOCK_OVERHEAD = 4096
 
 
 @dataclass
 class Hit:
+    """A message that has the words. `Reader.show(hit.ref, around=hit.message)` gives it whole."""
+
     ref: str
+    message: str
     session_id: str
+    agent: str
     project: str | None
     title: str | None
     date: str
     kind: str
+    tool: str | None
+    rewound: bool
     before_compaction: int | None
     sidecar: str | None
     snippet: str
-    agent: str
+
+
+class Hits(list[Hit]):
+    """Hits, the best first."""
+
+    has_more = False
+    """True if the limit left some out."""
+
+
+class _Rank(NamedTuple):
+    """Lower is better."""
+
+    is_loose: bool
+    """The words are not side by side and as typed."""
+    is_rewound: bool
+    shelf: int
+    age: int
 
 
 class _Ranked(NamedTuple):
-    rank: tuple[int, int, float]
-    same: tuple[object, ...]
-    """Equal for a passage and its masked copy."""
+    rank: _Rank
     hit: Hit
 
 
 def search(
-    reader: Reader, query: Query, filters: Filters, session: str | None, limit: int
-) -> list[Hit]:
-    if not query.words or len(query.words) > MAX_WORDS:
-        raise ArchiverError(f"give from 1 to {MAX_WORDS} words to search for")
-    name = reader.session(session).name if session else None
-    here: set[tuple[str, str]] = set()
-    if len(reader.archives) > 1:
-        logs = reader.each(listing.whole_log, lambda archive: archive.is_local)
-        here = {_run(item.entry.session, item.entry.id) for log in logs for item in log}
+    archives: Archives,
+    query: Query,
+    filters: Filters,
+    name: str | None,
+    limit: int,
+    sharing: Sharing | None,
+) -> Hits:
+    def ask(index: Database) -> list[_Ranked]:
+        return _Search(index, query, filters, name, sharing).run(limit)
 
-    def ask(archive: Archive) -> list[_Ranked]:
-        one = _Search(reader, archive, filters, name, set() if archive.is_local else here)
-        with database.lock(archive.name):
-            try:
-                return one.run(query, limit)
-            except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorname", "").startswith(_DISK_FAULTS):
-                    folder = home.path("cache")
-                    raise ArchiverError(f"cannot write the index in {folder}: {error}") from None
-                database.discard(archive.name)
-                return one.run(query, limit)
-
-    found: list[_Ranked] = []
-    for answer in reader.each(ask):
-        known = {ranked.same for ranked in found}
-        found += [ranked for ranked in answer if ranked.same not in known]
-    reader.require_an_answer(found)
-    return [ranked.hit for ranked in sorted(found, key=lambda r: r.rank)][: limit or None]
+    answers = updating.consult(archives, filters, name, ask)
+    found = _without_repeats(ranked for answer in answers for ranked in answer)
+    archives.require_an_answer(found)
+    leading, further, counts = [], [], Counter[str]()
+    for _, hit in sorted(found, key=lambda ranked: ranked.rank):
+        counts[hit.session_id] += 1
+        if counts[hit.session_id] <= HITS_PER_SESSION:
+            leading.append(hit)
+        else:
+            further.append(hit)
+    hits = Hits([*leading, *further][: limit or None])
+    hits.has_more = len(found) > len(hits)
+    return hits
 
 
-def forget(archive: Archive, sessions: set[tuple[str, str]]) -> None:
-    """Take removed sessions, by user and name, out of an archive's index."""
-    with database.lock(archive.name):
-        if database.exists(archive.name):
-            try:
-                with closing(Database(archive.name)) as index:
-                    rows = index.sql.execute("SELECT id, user, name FROM sessions").fetchall()
-                    gone = [number for number, *key in rows if tuple(key) in sessions]
-                    if len(gone) > len(rows) / 2:  # indexing the rest again is less work
-                        database.discard(archive.name)
-                    elif gone:
-                        index.forget(gone, scrub=True)
-            except sqlite3.DatabaseError:
-                database.discard(archive.name)
+def _without_repeats(found: Iterable[_Ranked]) -> list[_Ranked]:
+    """A message may be in a fork too, and in a destination's masked copy."""
+    first: dict[tuple[str, str], _Ranked] = {}
+    for ranked in found:
+        first.setdefault((ranked.hit.message, ranked.hit.kind), ranked)
+    return list(first.values())
 
 
 class _Search:
+    """One query of one index. Blocks are read in the order of rank, until the best are known."""
+
     def __init__(
         self,
-        reader: Reader,
-        archive: Archive,
+        index: Database,
+        query: Query,
         filters: Filters,
         name: str | None,
-        skip: set[tuple[str, str]],
+        sharing: Sharing | None,
     ) -> None:
-        self._reader, self._archive, self._filters, self._name = reader, archive, filters, name
-        self._skip = skip
+        self._index, self._query, self._filters = index, query, filters
+        self._name, self._sharing = name, sharing
+        self._sessions: dict[int, tuple[IndexedSession, str] | None] = {}
+        self._found: dict[tuple[str, str], _Ranked] = {}
+        self._snippets: set[tuple[int, str]] = set()
+        self._hit_counts, self._exact_counts = Counter[int](), Counter[int]()
+        # How many hits would be shown before any session's further ones.
+        self._leading = self._leading_exact = 0
 
-    def run(self, query: Query, limit: int) -> list[_Ranked]:
-        with closing(Database(self._archive.name)) as self._index:
-            scope = self._update()
-            return list(islice(self._hits(query, scope), limit or None))
+    def run(self, limit: int) -> list[_Ranked]:
+        enough, further_bytes = limit + 1 if limit else float("inf"), _FURTHER_BYTES
+        for number, session_number, size in self._candidate_blocks():
+            if self._leading_exact >= enough or further_bytes < 0:
+                break
+            if self._exact_counts[session_number] >= max(enough, HITS_PER_SESSION):
+                continue
+            if admitted := self._admitted(session_number):
+                only_exact = max(self._leading, self._hit_counts[session_number]) >= enough
+                if self._leading >= enough:
+                    further_bytes -= size + _BLOCK_OVERHEAD
+                self._look_in(self._index.block(number), *admitted, only_exact=only_exact)
+        return list(self._found.values())
 
-    def _update(self) -> dict[tuple[str, str], str] | None:
-        """Return, by session, the newest snapshot that passes the filters; None for everything."""
-        archive, filters, sql = self._archive, self._filters, self._index.sql
-        everything = not filters and not self._name
-        stamp = _log_stamp() if archive.is_local and everything else None
-        if stamp and sql.execute("SELECT 1 FROM facts WHERE value = ?", [stamp]).fetchone():
-            return None
-
-        from archiver.reading.search.indexing import Catalogue, Indexer
-
-        listed = sorted(
-            listing.whole_log(archive, filters.user_name), key=lambda item: item.entry.id
-        )
-        catalogue: Catalogue = {}
-        for item in listed:
-            ids = catalogue.setdefault(_key(item), [])
-            if item.entry.id not in ids[-1:]:
-                ids.append(item.entry.id)
-        revisions = {_key(item): "".join(item.entry.rewrites[-1:]) for item in listed}
-        listed = [item for item in listed if self._name in (None, item.entry.session)]
-        rows: Iterable[Listed] = listed
-        if filters.project:
-            rows = listing.with_projects(listed, self._reader.warn, is_whole_log=True)
-        scope = {_key(item): item.entry.id for item in rows if filters.match(item.entry.snapshot)}
-        wanted = {
-            key: catalogue[key]
-            for key in scope
-            if not all(_run(key[1], snapshot_id) in self._skip for snapshot_id in catalogue[key])
-        }
-        indexer = Indexer(self._index, self._reader.warn_of, revisions)
-        indexer.forget_all_but(catalogue, lambda user: filters.user_name in ("", user))
-        if indexer.add(wanted, archive.session) and stamp:
-            with sql:
-                sql.execute("REPLACE INTO facts VALUES ('log', ?)", [stamp])
-        return None if everything else scope
-
-    def _hits(self, query: Query, scope: dict[tuple[str, str], str] | None) -> Iterator[_Ranked]:
-        sql = self._index.sql
-        join = ""
-        if scope is not None:
-            rows = sql.execute("SELECT id, user, name FROM sessions").fetchall()
-            sql.execute("CREATE TEMP TABLE scope (number INTEGER PRIMARY KEY, through TEXT)")
-            sql.executemany(
-                "INSERT INTO scope VALUES (?, ?)",
-                [(n, scope[u, s]) for n, u, s in rows if (u, s) in scope],
-            )
-            join = "CROSS JOIN scope ON number = session AND snapshot <= through"
-        given: set[object] = set()
-        for tier, expression in enumerate(query.expressions() or [""]):
-            for window, ranked in enumerate(self._windows(expression, join)):
-                for score, passage in ranked:
-                    if passage.id in given:
-                        continue
-                    if not query.accepts(text := self._index.text(passage.id)):
-                        continue
-                    hit = self._hit(passage, query.snippet(text))
-                    if (hit.ref, hit.snippet) not in given:
-                        same = (hit.session_id, hit.date, hit.kind, hit.sidecar, len(text.encode()))
-                        yield _Ranked((tier, window, score), same, hit)
-                    given |= {passage.id, (hit.ref, hit.snippet)}
-
-    def _windows(self, expression: str, join: str) -> Iterator[list[tuple[float, Passage]]]:
-        """Yield the matches from newest to oldest, some at a time, each lot by relevance."""
-        if expression:
-            cursor = self._index.sql.execute(
-                "SELECT bm25(words), passages.* FROM words CROSS JOIN passages ON id = words.rowid "
-                f"{join} WHERE words MATCH ? ORDER BY words.rowid DESC",
-                [expression],
-            )
-        else:  # only signs were typed, and the index has none
-            cursor = self._index.sql.execute(
-                f"SELECT -1, passages.* FROM passages {join} ORDER BY id DESC"
-            )
-        while rows := cursor.fetchmany(RANKED_AT_ONCE):
-            scored = [(row[0] * _WEIGHTS.get(row[4], 1), Passage(*row[1:])) for row in rows]
-            yield sorted(scored, key=lambda pair: pair[0])
-
-    def _hit(self, passage: Passage, snippet: str) -> Hit:
-        user, name, session_id, project, title, times, agent = self._index.sql.execute(
-            "SELECT user, name, session_id, project, title, compactions, agent "
-            "FROM sessions WHERE id = ?",
-            [passage.session],
-        ).fetchone()
-        date, compactions = (
-            passage.time or keys.timestamp(passage.snapshot),
-            json.loads(times or "[]"),
-        )
-        earlier = passage.compactions
-        if earlier is None:
-            earlier = sum((moment or "") < date for moment in compactions)
-        before = earlier + 1 if earlier < len(compactions) else None
-        return Hit(
-            f"{user}/{name}",
-            session_id or name,
-            project,
-            title,
-            date,
-            passage.kind,
-            before,
-            passage.sidecar,
-            snippet,
-            agent,
+    def _candidate_blocks(self) -> Iterator[tuple[int, int, int]]:
+        first, last = self._filters.period_ns
+        conditions: dict[str, object] = {"last_ns >= ?": float(first), "first_ns <= ?": float(last)}
+        if expression := self._query.expression():
+            conditions["id IN (SELECT rowid FROM terms WHERE terms MATCH ?)"] = expression
+        if self._query.shelf is not None:
+            conditions["shelf = ?"] = int(self._query.shelf)
+        if self._name:
+            conditions["session IN (SELECT id FROM sessions WHERE name = ?)"] = self._name
+        return self._index.sql.execute(
+            f"SELECT id, session, size FROM blocks WHERE {' AND '.join(conditions)} "
+            "ORDER BY shelf, last_ns DESC",
+            list(conditions.values()),
         )
 
+    def _admitted(self, number: int) -> tuple[IndexedSession, str] | None:
+        """Return a session that passes the filters, with the last snapshot of it that does."""
+        if number not in self._sessions:
+            session, filters, passing = self._index.session(number), self._filters, []
+            if session and filters.match_session(
+                session.user, session.facts.agent, session.facts.project
+            ):
+                passing = [
+                    saved.id if filters.has_pressure else "~"
+                    for saved in session.facts.snapshots
+                    if filters.match_pressure(saved.trigger, saved.usage_percent)
+                ]
+            self._sessions[number] = (session, passing[-1]) if session and passing else None
+        return self._sessions[number]
 
-def _run(session: str, snapshot_id: str) -> tuple[str, str]:
-    return session, checkpoints.run_of(snapshot_id)
+    def _look_in(
+        self, block: Block, session: IndexedSession, last_id: str, *, only_exact: bool
+    ) -> None:
+        data = block.texts()
+        if not (indexes := self._query.candidates(data, side_by_side=only_exact)):
+            return
+        texts, passages = data.split(blocks.SEPARATOR), block.passages()
+        for index in reversed(indexes):
+            passage = passages[index]
+            is_in_scope = passage.snapshot_id <= last_id and self._filters.in_period(
+                passage.time_ns
+            )
+            if is_in_scope and self._query.admits(passage):
+                self._judge(session, block.shelf, passage, texts[index].decode())
+
+    def _judge(self, session: IndexedSession, shelf: int, passage: Passage, text: str) -> None:
+        identity, title = (passage.message, passage.kind), session.facts.title
+        if identity in self._found or not (place := self._query.find(text)):
+            return
+        if self._sharing:  # before any of it is cut, and so that a secret cannot be guessed at
+            mask = self._sharing.mask_for(session.stored)
+            text, title = mask(text), title and mask(title)
+            if not (place := self._query.find(text)):
+                return
+        position, is_exact = place
+        hit = _hit(session, passage, title, snippet(text, position))
+        if (session.number, hit.snippet) in self._snippets:
+            return
+        self._snippets.add((session.number, hit.snippet))
+        rank = _Rank(not is_exact, hit.rewound, shelf, -passage.time_ns)
+        self._found[identity] = _Ranked(rank, hit)
+        self._hit_counts[session.number] += 1
+        self._leading += self._hit_counts[session.number] <= HITS_PER_SESSION
+        if is_exact and not hit.rewound:
+            self._exact_counts[session.number] += 1
+            self._leading_exact += self._exact_counts[session.number] <= HITS_PER_SESSION
 
 
-def _key(item: Listed) -> tuple[str, str]:
-    return item.entry.user, item.entry.session
-
-
-def _log_stamp() -> str | None:
-    """Return what changes whenever the local log does; None if it may still be changing unseen."""
-    users = posix.names_in(home.path("store", keys.ROOT))
-    logs = [home.path("store", keys.log_prefix(user)) for user in users]
-    times = {
-        log + day: os.stat(log + day).st_ctime_ns for log in logs for day in posix.names_in(log)
-    }
-    is_settled = time.time_ns() - max(times.values(), default=0) > _COARSEST_FILE_TIME_NS
-    return keys.short_hash(times, length=32) if is_settled else None
+def _hit(session: IndexedSession, passage: Passage, title: str | None, shown: str) -> Hit:
+    facts, earlier = session.facts, passage.compactions
+    if earlier is None:
+        earlier = sum(compaction.time_ns < passage.time_ns for compaction in facts.compactions)
+    return Hit(
+        ref=session.ref,
+        message=passage.message,
+        session_id=facts.session_id,
+        agent=facts.agent,
+        project=facts.project,
+        title=title,
+        date=keys.timestamp_at(passage.time_ns),
+        kind=passage.kind,
+        tool=passage.tool,
+        rewound=passage.message in facts.rewound and passage.kind != blocks.TITLE,
+        before_compaction=earlier + 1 if earlier < len(facts.compactions) else None,
+        sidecar=passage.sidecar,
+        snippet=shown,
+    )

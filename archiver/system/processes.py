@@ -1,0 +1,125 @@
+"""Work spread over the processors, where threads would only wait for each other.
+
+`multiprocessing` would run the caller's main script again, or fork a process that has threads.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+from queue import Full, Queue
+from threading import Event
+from typing import IO, Any, NamedTuple, TypeVar
+
+from archiver.errors import ArchiverError, describe
+from archiver.system.threads import Background
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_MOST_HELPERS = 8
+_HELPER = f"""
+import pickle, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sys.path[:] = pickle.load(sys.stdin.buffer)
+import {__name__}
+{__name__}.serve()
+"""
+
+
+class _End(NamedTuple):
+    """A helper's last word."""
+
+    error: Exception | None
+
+
+def spread(
+    work: Callable[[list[Job]], Iterable[Result]],
+    jobs: list[Job],
+    seconds_for: Callable[[Job], float],
+) -> Generator[Result, None, None]:
+    """Give each helper process a share of the jobs, and yield their results as they come.
+
+    `seconds_for` estimates a job's time. Work too short to repay starting a helper is done here.
+    """
+    seconds = [seconds_for(job) for job in jobs]
+    count = min(os.cpu_count() or 1, _MOST_HELPERS, len(jobs), int(sum(seconds) / 0.25))
+    if count < 2:
+        yield from work(jobs)
+        return
+    shares: list[list[Job]] = [[] for _ in range(count)]
+    loads = [0.0] * count
+    for job, its_seconds in zip(jobs, seconds, strict=True):
+        lightest = loads.index(min(loads))
+        shares[lightest].append(job)
+        loads[lightest] += its_seconds
+
+    results: Queue[Any] = Queue(4 * count)
+    stopped = Event()
+    with ExitStack() as running:
+        running.callback(stopped.set)
+        for share in shares:
+            helper = subprocess.Popen(
+                [sys.executable, "-EP", "-c", _HELPER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+            running.callback(helper.wait)
+            running.callback(helper.kill)
+            Background(partial(_converse, helper, (work, share), results, stopped))
+        while count:
+            result = results.get()
+            if not isinstance(result, _End):
+                yield result
+            elif result.error:
+                raise result.error
+            else:
+                count -= 1
+
+
+def _converse(
+    helper: "subprocess.Popen[bytes]", task: object, results: "Queue[Any]", stopped: Event
+) -> None:
+    assert helper.stdin and helper.stdout
+
+    def hand_on(result: object) -> None:
+        while not stopped.is_set():
+            with suppress(Full):
+                return results.put(result, timeout=1)
+        return None
+
+    try:
+        with helper.stdin as request, helper.stdout as replies:
+            _send(sys.path, request)
+            _send(task, request)
+            while not isinstance(result := pickle.load(replies), _End):
+                hand_on(result)
+    except Exception as error:
+        result = _End(ArchiverError(f"a helper process failed: {describe(error)}"))
+    hand_on(result)
+
+
+def serve() -> None:
+    """Be a helper: do the task on stdin, and stop at once if the parent goes."""
+    import gc
+
+    gc.set_threshold(50_000)
+    replies = open(os.dup(1), "wb")  # noqa: SIM115
+    os.dup2(2, 1)  # a plugin may print
+    work, jobs = pickle.load(sys.stdin.buffer)
+    Background(lambda: (os.read(0, 1), os._exit(1)))
+    try:
+        for result in work(jobs):
+            _send(result, replies)
+        _send(_End(None), replies)
+    except (ArchiverError, OSError) as error:
+        _send(_End(error), replies)
+    os._exit(0)
+
+
+def _send(value: object, stream: IO[bytes]) -> None:
+    stream.write(pickle.dumps(value))
+    stream.flush()
