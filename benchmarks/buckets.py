@@ -94,6 +94,13 @@ def crowd(bench):
         lone, crowded = medians(7, partial(contest, *arguments))
         yield label, duration(lone), duration(crowded), f"{crowded / lone:.2f}"
 
+    def search():
+        return [archiver(reader, "search", "hello", "--from", url) for url in urls]
+
+    for label, rounds in (("`search`, first", 1), ("`search`, warm", 7)):
+        lone, crowded = medians(rounds, search)
+        yield label, duration(lone), duration(crowded), f"{crowded / lone:.2f}"
+
 
 def _fill(archive, corpus):
     """Write 20,000 sessions of five snapshots each, by 50 users over 200 days."""
@@ -106,7 +113,7 @@ def _fill(archive, corpus):
         folder.put_segment(segment.key, compression.compress(row), {})
         for step in range(5):
             age = (number + 1) * keys.DAY_NS // 100 + step * 10**12
-            an_id = keys.snapshot_id(time.time_ns() - age, name[:8])
+            an_id = keys.snapshot_id(time.time_ns() - age, f"{name[:7]}{step}")
             manifest = Manifest(
                 id=an_id,
                 created=keys.timestamp(an_id),

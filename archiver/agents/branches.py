@@ -83,7 +83,7 @@ class Branches(msgspec.Struct, array_like=True):
 
 
 def _opens_turn(row: Row, entries: Sequence[Entry]) -> bool:
-    if row.speaker is not Speaker.USER or row.parent is None:
+    if not entries or row.parent is None or row.speaker is not Speaker.USER:
         return False
     kinds = [entry.kind for entry in entries]
     return Kind.PROMPT in kinds and Kind.RESULT not in kinds

@@ -49,7 +49,8 @@ def spelled_out(value: object) -> str:
 
 def entries_of(kind: Kind, whole: str, tool: str | None = None, **fields: Any) -> list[Entry]:
     """Return a text as entries, cut between words if it is long. The first gets the `fields`."""
-    entries, start, whole = list[Entry](), 0, well_formed(whole)
+    entries: list[Entry] = []
+    start, whole = 0, whole if whole.isascii() else well_formed(whole)
     while start < len(whole):
         end = start + PIECE_SIZE
         if end < len(whole):

@@ -25,8 +25,16 @@ class Archive:
     """The snapshots on one storage. `place` is the same under whatever name it is opened."""
 
     def __init__(
-        self, name: str, storage: Storage, cipher: Cipher | None = None, place: str = ""
+        self,
+        name: str,
+        storage: Storage,
+        cipher: Cipher | None = None,
+        place: str = "",
+        *,
+        is_folder: bool = False,
     ) -> None:
+        """A folder answers so soon that threads which read ahead would cost more than they save."""
+        self.is_folder = is_folder or name == LOCAL
         self.name = name
         self.storage = storage
         self.cipher = cipher or Cipher()

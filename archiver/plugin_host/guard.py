@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ATTEMPTS = 3
-FIRST_PAUSE_SECONDS = 0.1
+RETRY_PAUSES = (0.1, 0.3)
 _SLOWEST_BYTES_PER_SECOND = 16_000
 _DOWNLOAD_PATIENCE = 4  # a download's size is not known beforehand
 _STAGE = "storage"
@@ -139,19 +139,15 @@ class GuardedStorage(Storage):
         extra_seconds: float = 0,
         progress: Callable[[], int] = int,
     ) -> T:
-        import tenacity
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: type(error) in (StorageError, PluginFault)
-            ),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=tenacity.wait_exponential(multiplier=FIRST_PAUSE_SECONDS, exp_base=3),
-            reraise=True,
-        )
         seconds = self._destination.timeout + extra_seconds
-        result: T = retrying(self._attempt, method, action, seconds, progress)
-        return result
+        for pause in RETRY_PAUSES:
+            try:
+                return self._attempt(method, action, seconds, progress)
+            except StorageError as error:
+                if type(error) not in (StorageError, PluginFault):
+                    raise
+            time.sleep(pause)
+        return self._attempt(method, action, seconds, progress)
 
     def _attempt(
         self,

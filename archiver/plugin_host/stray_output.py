@@ -20,7 +20,10 @@ class Suspect(Protocol):
 def blaming(plugin: Suspect, call: Callable[[], T]) -> T:
     """Make a call, on a thread of its own, and hold a plugin responsible for what it prints."""
     _running.plugin = plugin
-    return call()
+    try:
+        return call()
+    finally:
+        _running.plugin = None
 
 
 class _Diverted(io.FileIO):

@@ -225,12 +225,12 @@ def loaded_ahead(
     def attempt(job: Job) -> Session | Damaged | KeyNeeded:
         try:
             session = load(job)
-            if size(job) and not archive.is_local:
+            if size(job) and not archive.is_folder:
                 session.preload(_MOST_PRELOADED)
         except (Damaged, KeyNeeded) as error:
             return error
         return session
 
-    if archive.is_local:
+    if archive.is_folder:
         return map(attempt, jobs)
     return in_order(attempt, jobs, NETWORK_WORKERS, lambda job: min(size(job), _MOST_PRELOADED))

@@ -57,7 +57,7 @@ class Tally(msgspec.Struct, array_like=True):
         if not 0 < moment < 2**63:
             moment = min(keys.time_of(message.snapshot_id), 2**63 - 1)
         is_said = row.speaker is Speaker.MODEL or row.compaction is not None
-        if not is_said and any(entry.kind is Kind.PROMPT for entry in message.entries):
+        if not is_said and Kind.PROMPT in [entry.kind for entry in message.entries]:
             self.prompts.append(message.id)
             is_said = True
         if is_said:

@@ -3,7 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
+from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -51,13 +53,33 @@ def in_order(
     pool.shutdown()
 
 
+_Inbox = SimpleQueue[tuple[Callable[[], None], "threading.Lock"]]
+_idle_threads: list[_Inbox] = []
+
+
+def _serve(inbox: _Inbox) -> None:
+    """Each call to a storage runs on a thread, and starting a new one costs more than most."""
+    while True:
+        run, running = inbox.get()
+        run()
+        del run  # it holds the result
+        _idle_threads.append(inbox)
+        running.release()
+
+
 class Background(Generic[Result]):
     """A call that starts now, on a thread that never keeps the process alive."""
 
     def __init__(self, call: Callable[[], Result]) -> None:
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
-        self._thread.start()
+        self._running = threading.Lock()
+        self._running.acquire()
+        try:
+            inbox = _idle_threads.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+        inbox.put((partial(self._run, call), self._running))
 
     def _run(self, call: Callable[[], Result]) -> None:
         try:
@@ -68,12 +90,14 @@ class Background(Generic[Result]):
             self._error = error
 
     def ends_within(self, seconds: float | None) -> bool:
-        self._thread.join(seconds)
-        return not self._thread.is_alive()
+        has_ended = self._running.acquire(timeout=-1 if seconds is None else seconds)
+        if has_ended:
+            self._running.release()
+        return has_ended
 
     def result(self) -> Result:
         """Wait for the call, then return what it returned or raise what it raised."""
-        self._thread.join()
+        self.ends_within(None)
         if self._error:
             raise self._error
         return self._result

@@ -66,7 +66,10 @@ class Destination:
 
     def open(self, storage: GuardedStorage | None = None) -> Archive:
         cipher = Cipher(self.settings.recipients, self.settings.identity)
-        return Archive(self.name, storage or self.storage(), cipher, self.place)
+        is_folder = self.settings.url.startswith("file:")
+        return Archive(
+            self.name, storage or self.storage(), cipher, self.place, is_folder=is_folder
+        )
 
 
 def configured(policy: Policy) -> list[Destination]:

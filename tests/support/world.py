@@ -167,7 +167,7 @@ class World:
             (concurrent.futures, "ThreadPoolExecutor", InlinePool),
             (spool, "start_worker", lambda *arguments, **options: None),
             (hook, "_say", lambda stream, text: None),
-            (guard, "FIRST_PAUSE_SECONDS", 0),
+            (guard, "RETRY_PAUSES", (0, 0)),
             (tickets, "LATE_ROWS_SECONDS", 0),
             (files, "THOROUGH_BUDGET", 0),
             (cutting, "USUAL_SEGMENT_SIZE", 2500),

@@ -14,7 +14,7 @@ import zstandard
 from archiver.agents.rows import Kind
 from archiver.reading.index import terms
 
-FULL_SIZE = 48 << 10
+FULL_SIZE = 96 << 10
 TITLE = "title"
 """The kind of the passage that holds a session's name."""
 SEPARATOR = b"\0"
@@ -85,8 +85,8 @@ def pack(shelf: int, passages: list[Passage], texts: bytes) -> Packed:
 
 
 def terms_of(passages: list[Passage], texts: bytes) -> str:
-    tools = " ".join({passage.tool for passage in passages if passage.tool})
-    return f"{terms.terms_in(texts)} {terms.terms_in(tools.encode())}"
+    tools = {passage.tool.encode() for passage in passages if passage.tool}
+    return terms.terms_in(b" ".join([texts, *tools]))
 
 
 def merged(first: Block, second: Block) -> Packed:

@@ -88,7 +88,7 @@ class Database:
         if may_merge:
             last = "SELECT max(id), size FROM blocks WHERE session = ? AND shelf = ?"
             number, size = self.sql.execute(last, [session, packed.block.shelf]).fetchone()
-            if number and size + packed.block.size < blocks.FULL_SIZE // 2:
+            if number and size + packed.block.size < blocks.FULL_SIZE // 4:
                 packed = blocks.merged(self._remove_block(number), packed.block)
         *head, passages, texts = packed.block
         insert = "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)"
@@ -133,7 +133,9 @@ class Database:
 
 def _create_tables(sql: sqlite3.Connection) -> None:
     try:
-        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT")
+        sql.executescript(
+            f"PRAGMA page_size = 8192; BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT"
+        )
     except sqlite3.OperationalError as error:
         if "fts5" not in str(error):
             raise

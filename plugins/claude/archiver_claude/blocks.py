@@ -95,11 +95,21 @@ def _attached(block: Block, kind: Kind, call_id: str | None = None) -> list[Entr
     return [Entry(kind, f"[{block.type}]", call_id=call_id, image=image)]
 
 
-def _call(block: Block) -> Iterator[Entry]:
-    first = Entry(Kind.CALL, "", block.name, call_id=block.id)
+def _call(block: Block) -> Iterable[Entry]:
+    if len(block.input) <= MOST_DECODED_WHOLE:
+        given = decode(block.input, _JSON_OBJECT) or {}
+        lines = (
+            f"{name}: {value if isinstance(value, str) else spelled_out(value)}"
+            for name, value in given.items()
+        )
+        edits = _edits(given) if block.name in _EDITING_TOOLS else ()
+        spelled = "\n".join(lines) or " "
+        return entries_of(Kind.CALL, spelled, block.name, call_id=block.id, edits=edits)
+    # One too large to hold twice gives only its edit's path. The call's own text has the rest.
     arguments = decode(block.input, _ARGUMENTS) or {}
+    first = Entry(Kind.CALL, "", block.name, call_id=block.id)
     if block.name in _EDITING_TOOLS:
-        first.edits = _edits(arguments)
+        first.edits = _edits({"file_path": decode(arguments.get("file_path", ABSENT), str)})
     return _in_pieces(first, strings.joined(_spelled_arguments(arguments)))
 
 
@@ -108,22 +118,15 @@ def _spelled_arguments(arguments: dict[str, msgspec.Raw]) -> Iterator[str]:
         yield f"\n{name}: " if index else f"{name}: "
         if strings.is_string(argument):
             yield from strings.pieces(argument)
-        elif len(argument) <= MOST_DECODED_WHOLE:
-            yield spelled_out(decode(argument, object))
         else:
             view = memoryview(argument)
             for start in range(0, len(view), PIECE_SIZE):
                 yield str(view[start : start + PIECE_SIZE], "utf-8", "replace")
 
 
-def _edits(arguments: dict[str, msgspec.Raw]) -> list[Edit]:
-    """An edit too large to hold twice gives only its path. The call's own text has the rest."""
-    path = decode(arguments.get("file_path") or arguments.get("notebook_path") or ABSENT, str)
-    if not path:
+def _edits(given: dict[str, Any]) -> list[Edit]:
+    if not (path := text(given.get("file_path") or given.get("notebook_path"))):
         return []
-    if sum(map(len, arguments.values())) > MOST_DECODED_WHOLE:
-        return [Edit(path)]
-    given = {name: decode(value, object) for name, value in arguments.items()}
     return [
         Edit(
             path,
@@ -136,7 +139,12 @@ def _edits(arguments: dict[str, msgspec.Raw]) -> list[Edit]:
 
 def _result(block: Block, outcome: msgspec.Raw) -> Iterator[Entry]:
     first = Entry(Kind.RESULT, "", failed=bool(block.is_error), call_id=block.tool_use_id)
-    inner = blocks_in(block.content)
+    if strings.is_string(block.content) and len(block.content) <= MOST_DECODED_WHOLE:
+        return _worded_result(first, decode(block.content, str) or "", outcome)
+    return _result_in_blocks(first, blocks_in(block.content), outcome)
+
+
+def _result_in_blocks(first: Entry, inner: list[Block], outcome: msgspec.Raw) -> Iterator[Entry]:
     texts = [each.text for each in inner if each.type == "text"]
     if sum(map(len, texts)) > MOST_DECODED_WHOLE:
         pieces = (piece for value in texts for piece in (*strings.pieces(value), "\n"))
