@@ -95,6 +95,13 @@ OTHERS = {
         "peer",
         lambda s: s.says(f"<task-notification>\n<result>{WORDS}</result>\n</task-notification>"),
     ),
+    "a task's footer": (
+        "note",
+        lambda s: s.says(
+            "<bash-notification>\n<shell-id>b1</shell-id>\n</bash-notification>\n"
+            f"Read the output file to retrieve the output: {WORDS}"
+        ),
+    ),
     "a parent": ("peer", lambda s: s.subagent("a1").says(WORDS)),
     "a subagent's progress": (
         "reply",

@@ -3,10 +3,19 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from archiver.agents.names import is_uuid
 from archiver.system.text import one_line
 
 _GAP = "  "
-_COMFORTABLE = {"title": 32, "project": 18, "branch": 14, "url": 40, "takes": 30, "projects": 20}
+_COMFORTABLE = {
+    "session": 24,
+    "title": 32,
+    "project": 18,
+    "branch": 14,
+    "url": 40,
+    "takes": 30,
+    "projects": 20,
+}
 """The columns of free text, and the width to which each is cut before any column is left out."""
 _NARROWEST = 8
 _ID_START = 8
@@ -63,7 +72,7 @@ def _shorten_ids(column: _Column) -> None:
     """Keep enough of each id to tell it from the others, since its start works as a REF."""
     header, *refs = column.cells
     for length in range(_ID_START, column.width):
-        short = [ref[: ref.rfind("/") + 1 + length] for ref in refs]
+        short = [ref[: len(ref) - 36 + length] if is_uuid(ref[-36:]) else ref for ref in refs]
         if len(set(short)) == len(set(refs)):
             column.cells = [header, *short]
             column.width = max(map(cell_width, column.cells))

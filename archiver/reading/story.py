@@ -132,6 +132,8 @@ class Story:
                 texts.append((Text(message.id, entry, message.row.time, pieces), pieces))
             texts[-1][1].append(entry.text)
         for text, _ in texts:
+            if text.entry.kind is Kind.REPLY and not text.entry.text.strip():
+                continue
             is_pasted = text.entry.image and text.entry.kind is not Kind.RESULT
             if self.view.tools or text.entry.kind in _SPOKEN or is_pasted:
                 yield text

@@ -61,7 +61,7 @@ def _gist(text: Text) -> str:
         return one_line(", ".join(dict.fromkeys(edit.path for edit in text.entry.edits)), 200)
     start = text.entry.text[:400]
     if text.entry.kind == "call":
-        start = start.partition(": ")[2] or start
+        start = start.partition("\n")[0].partition(": ")[2] or start
     return one_line(start, 160)
 
 

@@ -175,7 +175,7 @@ def _worded_result(first: Entry, whole: str, outcome: msgspec.Raw) -> Iterator[E
         yield from _in_pieces(first, (entry.text for entry in entries_of(Kind.RESULT, output)))
     yield from said
     for reminder in reminders:
-        yield from entries_of(Kind.NOTE, reminder)
+        yield from markup.turn_entries(reminder, Kind.NOTE)
 
 
 def _answers(outcome: msgspec.Raw) -> list[Entry]:

@@ -9,7 +9,7 @@ from archiver.agents.values import entries_of
 
 _IN_TURNS = (
     r"(?:local-)?command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|[a-z-]+-hook|system-reminder"
-    r"|user-memory-input|task-notification|(?:teammate|cross-session|agent)-message|channel"
+    r"|user-memory-input|[a-z]+-notification|(?:teammate|cross-session|agent)-message|channel"
 )
 _IN_RESULTS = (
     r"system-reminder|tool_use_error|persisted-output|sandbox_violations|retrieval_status|usage"
@@ -18,7 +18,8 @@ _ANY_TAG = re.compile(rf"</?(?:{_IN_TURNS}|tools-used-before-summary)(?: [^<>]*)
 _FIELD = re.compile(r"(?m)^[ \t]*<([a-z][a-z_-]*)>")
 _SENDER = re.compile(r'(?:teammate_id|from|source)="([^"]*)"')
 _CLIENTS_SENTENCE = re.compile(
-    r"\s*(?:\[Request interrupted|Caveat: The messages below|Stop hook feedback:)"
+    r"\s*(?:\[Request interrupted|Caveat: The messages below|Stop hook feedback:"
+    r"|Read the output file to retrieve|Full transcript available at:)"
 )
 _SUMMARY_START = "This session is being continued from a previous conversation"
 _MOST_TAGS = 100
@@ -79,7 +80,7 @@ def turn_entries(text: str, kind: Kind) -> Iterator[Entry]:
 
 def _part(part: Tagged, kind: Kind) -> list[Entry]:
     name, text = part.name, part.text
-    if name == "task-notification":
+    if name.endswith("-notification"):
         return entries_of(Kind.PEER, _fields(text), subject="a background task")
     if name.endswith("-message") or name == "channel":
         sender = _SENDER.search(part.attributes)
