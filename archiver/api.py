@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from archiver.transfer import destinations
 from archiver.transfer.destinations import Destination
 
 Warn = Callable[[str], object]
+Path = str | os.PathLike[str]
 
 _SEALING_NS = 10 * 10**9
 
@@ -25,21 +26,22 @@ def open_archive(
     source: str | None = None,
     *,
     options: Mapping[str, Any] | None = None,
-    identity: str | os.PathLike[str] | None = None,
+    identity: Path | Sequence[Path] | None = None,
     warn: Warn = warnings.warn,
 ) -> Reader:
     """Open a URL, a destination by name, `"local"`, or by default all that the settings name.
 
-    `options` go to the URL's plugin, and `identity` is the file of an age private key. `warn`
+    `options` go to the URL's plugin, and `identity` is one or more files of age keys. `warn`
     hears of an archive that was left out, of a masked copy, and of rows that the client dropped.
     """
     seal_waiting(warn)
     archives: list[Archive] = [store.open_store()] if source in (None, LOCAL) else []
+    files = [identity] if isinstance(identity, str | os.PathLike) else identity or []
     for destination in _destinations(source, warn):
         destination.settings = msgspec.structs.replace(
             destination.settings,
             options=destination.settings.options | dict(options or {}),
-            identity=os.fspath(identity) if identity else destination.settings.identity,
+            identity=[os.fspath(file) for file in files] or destination.settings.identity,
         )
         archives.append(destination.open())
     return Reader(archives, warn, lambda: seal_waiting(warn))

@@ -71,7 +71,7 @@ def _upgrade_destination(destination_id: str, policy: Policy) -> None:
         receipt = home.load(*old, "sent", session)
         receipt["newest"] = max(receipt.get("snapshots") or [""])
         if place:
-            decisions.mark_set_up(place)
+            decisions.mark_set_up(place, [])
             _keep_removal(session, place, receipt)
         home.save(receipt, *receipts.FOLDER, destination_id, session, durable=False)
 

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import buckets, commands, reading, turns, writing
+from benchmarks import buckets, commands, moving, reading, turns, writing
 from benchmarks.bench import Bench
 from benchmarks.inputs import Corpus
 
@@ -24,6 +24,9 @@ PARTS = {
         buckets.push,
         buckets.masking,
         buckets.crowd,
+        moving.copy,
+        moving.export,
+        moving.tenfold,
         reading.index,
         reading.search,
         reading.show,

@@ -47,3 +47,11 @@ class Corpus:
             machine.session(self.new_id(), next(projects)).append(self.usual())
             for _ in range(count)
         ]
+
+    def fill(self, machine, size, each=None):
+        """Put about so many bytes on a machine, in usual sessions or in ones of `each` bytes."""
+        total = 0
+        while total < size:
+            added = [self.session(machine, each)] if each else self.sessions(machine, 100)
+            total += sum(session.path.stat().st_size for session in added)
+        return total

@@ -13,11 +13,9 @@ QUERIES = ["quetzalcoatl", "permission denied", "package.json", "the", "session 
 
 
 def search(bench):
-    machine, size = bench.machine(), 0
-    while size < 2000 * MB:
-        sessions = bench.corpus.sessions(machine, 100)
-        size += sum(len(session.data) for session in sessions)
-    sessions[0].says(f"The release is called {QUERIES[0]}.")
+    machine = bench.machine()
+    size = bench.corpus.fill(machine, 2000 * MB)
+    machine.session().says(f"The release is called {QUERIES[0]}.")
     machine("save")
     machine.settle(600)
     shutil.rmtree(machine.archiver_home / "cache")
@@ -44,15 +42,13 @@ def search(bench):
 
 
 def index(bench):
-    owner, size = bench.machine(), 0
-    while size < 1000 * MB:
-        sessions = bench.corpus.sessions(owner, 100)
-        size += sum(len(session.data) for session in sessions)
-    sessions[0].says(f"The release is called {QUERIES[0]}.")
+    owner = bench.machine()
+    size = bench.corpus.fill(owner, 1000 * MB)
+    session = owner.session().says(f"The release is called {QUERIES[0]}.")
     owner("install")
     owner.settle(600)
     own_first = archiver(owner, "search", QUERIES[0])
-    owner.hook(sessions[1].says("One more turn."), "Stop")
+    owner.hook(session.says("One more turn."), "Stop")
     after_turn = archiver(owner, "search", QUERIES[0])
     folder = bench.new_path()
     shutil.copytree(owner.store, folder)

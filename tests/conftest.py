@@ -37,7 +37,7 @@ def machine(new_machine, monkeypatch):
     ada = new_machine("ada")
     for name in list(os.environ):
         if name.startswith(
-            ("ARCHIVER_", "AWS_", "CLAUDE_", "GOOGLE_", "CLOUDSDK_")
+            ("ARCHIVER_", "AWS_", "AZURE_", "CLAUDE_", "GOOGLE_", "CLOUDSDK_")
         ) and not name.startswith("ARCHIVER_TEST_"):
             monkeypatch.delenv(name)
     for name in ada.env.keys() - {"PATH", "TMPDIR"}:
@@ -86,6 +86,27 @@ def gcs(tmp_path_factory):
 def webdav(tmp_path_factory):
     with servers.webdav_server(tmp_path_factory.mktemp("webdav")) as options:
         yield options
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    with servers.azure_server(tmp_path_factory.mktemp("azure")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    with servers.sftp_server(tmp_path_factory.mktemp("sftp")) as server:
+        yield server
+
+
+@pytest.fixture
+def sftp(sshd, machine):
+    """An SFTP server that Ada's machine knows, among lines that paramiko cannot parse."""
+    (machine.home / ".ssh").mkdir()
+    authority = "@cert-authority *.example.org " + sshd.known_host.partition(" ")[2]
+    (machine.home / ".ssh" / "known_hosts").write_text(authority + sshd.known_host)
+    return sshd
 
 
 @pytest.fixture

@@ -153,7 +153,7 @@ def test_the_documented_policies_are_enough_and_allow_no_more(machine, session, 
     url = f"s3://{bucket}/claude"
     writer, reader = (
         minio.user_with(policy.replace("acme", bucket).replace("${aws:username}", "ada"))
-        for policy in docs.blocks("teams.md", "json")[:2]
+        for policy in (docs.policy("put-only writer"), docs.policy("reader"))
     )
     machine.env |= writer
     assert "may only put" in machine("install", url).out
@@ -177,7 +177,7 @@ def test_the_documented_policies_are_enough_and_allow_no_more(machine, session, 
 
 def test_the_documented_policy_confines_each_user_by_name(machine, minio):
     bucket = minio.new_bucket()
-    machine.env |= minio.user_with(docs.blocks("teams.md", "json")[0].replace("acme", bucket))
+    machine.env |= minio.user_with(docs.policy("writer").replace("acme", bucket))
 
     machine("install", f"s3://{bucket}/claude", code=1)
     machine(
@@ -395,7 +395,7 @@ def test_push_all_makes_three_requests_a_session(machine, relay, relayed):
     relay.sent.clear()
     machine("push", "--all")
 
-    assert b"".join(relay.sent).count(b" HTTP/1.1\r\n") == 2 + 3 * 30  # and two listings
+    assert b"".join(relay.sent).count(b" HTTP/1.1\r\n") == 3 + 3 * 30  # two listings, and a mark
 
 
 def test_a_command_imports_no_cloud_library_that_it_does_not_use(machine, session, bucket, s3):

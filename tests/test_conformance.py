@@ -11,7 +11,18 @@ from archiver.testing import StorageConformance
 
 class TestBundled(StorageConformance):
     @pytest.fixture(
-        params=["file", "tmpdir", "sqlite", "s3", "gs", "webdav", "fsspec-local", "four methods"]
+        params=[
+            "file",
+            "tmpdir",
+            "sqlite",
+            "s3",
+            "gs",
+            "az",
+            "sftp",
+            "webdav",
+            "fsspec-local",
+            "four methods",
+        ]
     )
     def storage(self, request, tmp_path, monkeypatch):
         server, options = request.getfixturevalue, {}
@@ -28,6 +39,12 @@ class TestBundled(StorageConformance):
                     f"gs://{server('gcs').new_bucket()}/a b",
                     {"endpoint_url": server("gcs").endpoint},
                 )
+            case "az":
+                url = f"az://{server('azure').new_container()}/a b"
+                options = {"connection_string": server("azure").connection_string()}
+            case "sftp":
+                monkeypatch.setattr(conformance, "_PAGE", 50)  # it has no pages
+                url, options = f"{server('sftp').url}{tmp_path}/suite", server("sftp").options
             case "webdav":
                 # It has no pages, and its client lists a whole folder for each put.
                 monkeypatch.setattr(conformance, "_PAGE", 50)

@@ -1,6 +1,5 @@
 """The manual's examples run, and nothing that users can reach is missing from it."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -49,26 +48,16 @@ def test_the_commands_pages_examples_run_in_order(machine, example):
         assert expected in printed
 
 
-def test_the_teams_pages_examples_run(machine, example, acme):
+def test_the_examples_of_ci_and_encryption_run(machine, example, acme):
     program("age-keygen")
-    prune, set_up, last_step, encrypt = map(acme, docs.blocks("teams.md", "sh"))
+    set_up, last_step = map(acme, docs.section("teams.md", "CI and containers"))
+    [encrypt] = map(acme, docs.section("teams.md", "Encryption"))
 
     machine.shell(set_up + f"echo '{{}}' >> {example.path}\n" + last_step)
 
-    assert [row["user"] for row in machine.json("list", "--from", acme("s3://acme/claude"))] == [
-        "ci"
-    ]
-    assert "nothing to prune" in machine.shell(prune)
+    [row] = machine.json("list", "--from", acme("s3://acme/claude"))
+    assert row["user"] == "ci"
     assert "Fix the missing cent" in machine.shell(encrypt)
-
-
-def test_minio_takes_the_retention_rule(minio):
-    bucket, rules = minio.new_bucket(), json.loads(docs.blocks("teams.md", "json")[2])
-
-    minio.client.put_bucket_lifecycle_configuration(Bucket=bucket, LifecycleConfiguration=rules)
-
-    [rule] = minio.client.get_bucket_lifecycle_configuration(Bucket=bucket)["Rules"]
-    assert rule["Expiration"] == {"Days": 97}
 
 
 def test_the_query_counts_each_row_once(machine, session, bucket):
@@ -78,7 +67,7 @@ def test_the_query_counts_each_row_once(machine, session, bucket):
     session.path.write_bytes(b"not JSON\n" + session.data)  # so that its rows are stored again
     machine.hook(session.says("Thanks."))
     machine.settle()
-    [query] = docs.blocks("teams.md", "sql")
+    [query] = docs.blocks("format.md", "sql")
 
     found = duckdb.sql(query.replace("s3://acme/claude", str(bucket))).fetchall()
 

@@ -51,7 +51,7 @@ CASES = {
 def test_whether_a_snapshot_may_go(given, by_itself, when_asked):
     assert why_held(given, TERMS, Request.NEW) is by_itself
     assert why_held(given, TERMS, Request.HISTORY) is when_asked
-    assert why_held(given, TERMS, Request.BY_NAME) is when_asked
+    assert why_held(given, TERMS, Request.COPY) is when_asked
 
 
 @pytest.mark.parametrize(

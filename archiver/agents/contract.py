@@ -118,6 +118,18 @@ class Agent(ABC):
         """Return the client's settings for all projects, or for one. None if it has no hooks."""
         return None
 
+    def managed_hook_files(self) -> list[HookFile]:
+        """Return the settings that an administrator gives every user of this machine."""
+        return []
+
+    def shared_hook_files(self, project: str) -> list[HookFile]:
+        """Return a project's other settings, which `install` never changes."""
+        return []
+
+    def why_hooks_are_off(self, project: str) -> str | None:
+        """Return what in the client's settings keeps it from running the hook in a project."""
+        return None
+
     def why_new_id(self, saved: SavedSession) -> str | None:
         """Return why a session cannot be restored under its own id."""
         return None

@@ -111,6 +111,9 @@ class HookFile:
         entry = {"type": "command", "command": self.command, "timeout": TIMEOUT_SECONDS}
         return {"matcher": trigger, "hooks": [entry]} if trigger else {"hooks": [entry]}
 
+    def setting(self, name: str) -> object:
+        return self._values.get(name)
+
     def next_step(self) -> str | None:
         """Return what the user must still do before the client runs the hook."""
         return None

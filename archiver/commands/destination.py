@@ -28,45 +28,69 @@ def command() -> None:
     "--projects", metavar="PATTERN", multiple=True, help="Only these projects. May be repeated."
 )
 @options.plugin_options
-@click.option(
-    "--recipient",
-    "recipients",
-    metavar="KEY",
-    multiple=True,
-    help="Encrypt to this age or SSH public key.",
-)
+@options.own_name
+@options.recipients
+@click.option("--remove-recipient", metavar="KEY", multiple=True, help="Stop encrypting to it.")
 @options.identity
 def add(
     name: str,
     url: str,
     projects: tuple[str, ...],
     options: Any,
+    user: str | None,
     recipients: tuple[str, ...],
-    identity: str | None,
+    remove_recipient: tuple[str, ...],
+    identity: tuple[str, ...],
 ) -> None:
     """Try a destination, and send it new snapshots from now on.
 
     Adding it again tries it again, and changes only what you give.
     """
-    known = config.destinations(config.valid_policy())
-    destination = known.get(name) or DestinationSettings(url=normal_url(url))
+    policy = config.valid_policy()
+    destination = config.destinations(policy).get(name) or DestinationSettings(url=normal_url(url))
     if destination.url != normal_url(url):
         raise ArchiverError(
             f"{name!r} is {without_credentials(destination.url)}; remove it, or use another name"
         )
-    destination.options |= dict(options)
     destination.projects = [_absolute(pattern) for pattern in projects] or destination.projects
-    destination.recipients = list(recipients) or destination.recipients
-    destination.identity = _absolute(identity) if identity else destination.identity
-    connect(name, destination)
+    amend(destination, options, recipients, identity)
+    imposed = config.system_destinations(policy).get(name)
+    for key in map(str.strip, remove_recipient):
+        if key not in destination.recipients or (imposed and key in imposed.recipients):
+            raise ArchiverError(f"that key is not among the recipients that you gave {name!r}")
+        if destination.recipients == [key]:
+            raise ArchiverError("that is its last recipient; add another with --recipient")
+        destination.recipients.remove(key)
+    connect(name, destination, user, must_write=False)
 
 
-def connect(name: str, destination: DestinationSettings) -> None:
+def amend(
+    destination: DestinationSettings,
+    options: Any,
+    recipients: tuple[str, ...],
+    identity: tuple[str, ...],
+) -> None:
+    """Add to a destination's settings, and take nothing away."""
+    destination.options |= dict(options)
+    destination.recipients = [
+        *dict.fromkeys([*destination.recipients, *map(str.strip, recipients)])
+    ]
+    destination.identity = [*dict.fromkeys([*destination.identity, *map(_absolute, identity)])]
+
+
+def connect(
+    name: str, destination: DestinationSettings, user: str | None, *, must_write: bool
+) -> None:
     from archiver.transfer import connecting
 
-    connecting.connect(name, destination, output.warn)
+    connecting.connect(name, destination, user, output.warn, must_write=must_write)
     where = f"{without_credentials(destination.url)} (destination {name!r})"
+    if destination.read_only:
+        output.say(f"This identity may only read {where}, so nothing is sent there.")
+        return
     output.say(f"New snapshots go to {where}. `archiver push --all` sends the older ones.")
+    if destination.recipients:
+        output.say(f"They are encrypted to {count(len(destination.recipients), 'recipient')}.")
     if destination.projects is not None and destination.projects != ["*"]:
         widen = shlex.join(["destination", "add", name, without_credentials(destination.url)])
         output.say(
@@ -130,5 +154,6 @@ def _traits(destination: DestinationSettings) -> str:
         "masked": destination.mask_secrets,
         "encrypted": destination.recipients,
         "write-only": destination.write_only,
+        "read-only": destination.read_only,
     }
     return ", ".join(trait for trait, applies in traits.items() if applies)

@@ -9,6 +9,7 @@ import click
 
 from archiver.agents import hook_file
 from archiver.agents.contract import Agent
+from archiver.agents.hook_file import HookFile
 from archiver.capture import spool
 from archiver.commands import destination as destination_command
 from archiver.commands import options, output
@@ -37,49 +38,88 @@ scope_option = click.option(
 @click.option(
     "--trigger", type=click.Choice(["auto", "manual"]), help="Save only at this kind of compaction."
 )
+@options.own_name
+@options.recipients
+@options.identity
 @options.plugin_options
 def command(
-    url: str | None, agent: str | None, scope: str, trigger: str | None, options: Any
+    url: str | None,
+    agent: str | None,
+    scope: str,
+    trigger: str | None,
+    user: str | None,
+    recipients: tuple[str, ...],
+    identity: tuple[str, ...],
+    options: Any,
 ) -> None:
     """Register an agent's hook, and save existing sessions.
 
     With a URL, sessions also go there from now on. Older ones stay on this machine.
     """
     from archiver.capture.save import Saver
+    from archiver.upkeep import obstacles
 
+    if not url and (recipients or identity):
+        raise click.UsageError("--recipient and --identity need the URL that they are for")
     project = os.getcwd() if scope == "project" else None
-    chosen = agents.chosen(agent)
-    files = [file for each in chosen if (file := each.hook_file(project))]
-    for file in files:
-        if project:
-            hook_file.keep_out_of_git(project, file.path)
-    known = config.destinations(config.valid_policy())
+    files = {each: each.hook_file(project) for each in agents.chosen(agent)}
+    if project:
+        for path in (file.path for file in files.values() if file):
+            hook_file.keep_out_of_git(project, path)
     if url:
-        url = normal_url(url)
-        name = next((name for name in known if known[name].url == url), None) or _new_name(
-            url, known
+        name, destination = _destination_at(normal_url(url), project)
+        destination_command.amend(destination, options, recipients, identity)
+        destination_command.connect(name, destination, user, must_write=True)
+    else:
+        _join_system_destinations(user)
+    for each, file in files.items():
+        _register(each, file, trigger)
+    if not agent:
+        for other in filter(_is_used_but_not_saved, agents.others()):
+            output.say(f"To save {other.name} too, run `archiver install --agent {other.name}`.")
+    policy = config.valid_policy()
+    if given := policy.environment_url():
+        output.say(
+            f"ARCHIVER_URL is set, so a hook that has it also sends to {given.storable_url}."
         )
-        destination = known.get(name) or DestinationSettings(
-            url=url, projects=[] if project else None
-        )
-        if project and destination.projects is not None and project not in destination.projects:
-            destination.projects.append(project)
-        destination.options |= dict(options)
-        destination_command.connect(name, destination)
-    for file in files:
-        file.register(trigger)
-        output.say(f"The hook is registered in {file.path}.")
-    for each in chosen:
-        if not (registered := each.hook_file(project)):
-            output.say(f"{each.name} has no hook; `archiver save` saves its sessions.")
-        elif step := registered.next_step():
-            output.say(f"One more step: {step}.")
-    for other in [] if agent else filter(_is_used_but_not_saved, agents.others()):
-        output.say(f"To save {other.name} too, run `archiver install --agent {other.name}`.")
-    outcome = Saver(config.valid_policy()).sweep(chosen)
+    for obstacle in [*obstacles.to_hooks(files), *obstacles.to_uploads(policy)]:
+        output.warn(obstacle)
+    outcome = Saver(policy).sweep(files)
     if outcome.steps:
         spool.start_worker()  # to build the index
     save_command.report(outcome)
+
+
+def _destination_at(url: str, project: str | None) -> tuple[str, DestinationSettings]:
+    known = config.destinations(config.valid_policy())
+    name = next((name for name in known if known[name].url == url), None) or _new_name(url, known)
+    destination = known.get(name) or DestinationSettings(url=url, projects=[] if project else None)
+    if project and destination.projects is not None and project not in destination.projects:
+        destination.projects.append(project)
+    return name, destination
+
+
+def _join_system_destinations(user: str | None) -> None:
+    if user:
+        config.set_user(user)
+    policy = config.valid_policy()
+    for name in config.system_destinations(policy):
+        destination = config.destinations(policy)[name]
+        destination_command.connect(name, destination, user, must_write=not destination.read_only)
+
+
+def _register(agent: Agent, file: HookFile | None, trigger: str | None) -> None:
+    if not file:
+        output.say(f"{agent.name} has no hook; `archiver save` saves its sessions.")
+        return
+    if managed := next((each for each in agent.managed_hook_files() if each.is_registered), None):
+        file.unregister()  # or each compaction would be saved twice
+        output.say(f"The hook is already registered for this machine, in {managed.path}.")
+        return
+    file.register(trigger)
+    output.say(f"The hook is registered in {file.path}.")
+    if step := file.next_step():
+        output.say(f"One more step: {step}.")
 
 
 def _is_used_but_not_saved(agent: Agent) -> bool:

@@ -23,7 +23,7 @@ def command(
     no_mask: bool,
     source: str,
     options: tuple[tuple[str, object], ...],
-    identity: str | None,
+    identity: tuple[str, ...],
 ) -> None:
     """Serve sessions, search and read to a model, over MCP on stdin and stdout.
 

@@ -88,9 +88,29 @@ plugin_options = click.option(
     multiple=True,
     help="An option for the URL's plugin.",
 )
-identity = click.option(
-    "--identity", metavar="FILE", type=click.Path(dir_okay=False), help="An age private key."
+target_options = click.option(
+    "--to-option",
+    "target_options",
+    metavar="NAME=VALUE",
+    type=setting,
+    multiple=True,
+    help="An option for the plugin of the URL that is written to.",
 )
+identity = click.option(
+    "--identity",
+    metavar="FILE",
+    type=click.Path(dir_okay=False),
+    multiple=True,
+    help="An age private key. May be repeated.",
+)
+recipients = click.option(
+    "--recipient",
+    "recipients",
+    metavar="KEY",
+    multiple=True,
+    help="Encrypt to this age or SSH public key. May be repeated.",
+)
+own_name = click.option("--user", metavar="NAME", help="Your name there. It is remembered.")
 
 
 def agent(meaning: str) -> Callable[[F], F]:
@@ -164,7 +184,9 @@ def with_reader(default: str | None = None) -> Callable[[Callable[..., None]], C
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @source(default or "all of them", default)
         @wraps(command)
-        def run(source: str | None, options: Any, identity: str | None, **arguments: Any) -> None:
+        def run(
+            source: str | None, options: Any, identity: tuple[str, ...], **arguments: Any
+        ) -> None:
             if options and not source:
                 raise click.UsageError("--option needs --from, to say whose option it is")
             with api.open_archive(

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -17,6 +17,11 @@ from archiver.plugin_host import stray_output
 from archiver.system import posix, progress
 from archiver.system.span import in_blocks
 from archiver.system.text import one_line, printable
+
+if TYPE_CHECKING:
+    from archiver.format.archive import Archive
+
+_MOST_FAULTS_SHOWN = 20
 
 
 @cache
@@ -60,6 +65,11 @@ def note(text: str) -> None:
 @cache  # so that it is said once
 def warn(text: str) -> None:
     note(f"archiver: {one_line(text, 2000)}")
+
+
+def tell_if_confined(archive: "Archive") -> None:
+    if archive.is_confined:
+        warn(f"{archive.name} lets this identity see only the sessions of {archive.own_user}")
 
 
 def as_json(value: object) -> None:
@@ -143,3 +153,12 @@ def confirm(question: str, *, yes: bool, answers: TextIO | None = None) -> None:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if (answers or sys.stdin).readline().strip().lower() not in ("y", "yes"):
         raise ArchiverError("nothing was removed; answer y, or add --yes")
+
+
+def fail_if_any(faults: list[str]) -> None:
+    for fault in faults[:_MOST_FAULTS_SHOWN]:
+        warn(fault)
+    if len(faults) > _MOST_FAULTS_SHOWN:
+        warn(f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more")
+    if faults:
+        raise click.exceptions.Exit(1)

@@ -16,7 +16,6 @@ from archiver.system.text import count
 from archiver.transfer import destinations
 
 _SHORTEST, _MOST_BYTES = 6, 1 << 16
-_MOST_FAULTS_SHOWN = 20
 
 
 @click.command("redact", cls=output.Command, context_settings={"allow_extra_args": True})
@@ -24,7 +23,7 @@ _MOST_FAULTS_SHOWN = 20
 @options.yes
 @options.source("every destination")
 def command(
-    source: str | None, options: Any, identity: str | None, user: str | None, yes: bool
+    source: str | None, options: Any, identity: tuple[str, ...], user: str | None, yes: bool
 ) -> None:
     """Take a secret out of what is already stored.
 
@@ -36,7 +35,7 @@ def command(
 
     if click.get_current_context().args:  # click's own message would print it
         raise click.UsageError("give the secret on stdin or at the prompt, never as an argument")
-    names = [source] if source else [d.name for d in destinations.in_force(config.valid_policy())]
+    names = [source] if source else _writable_destinations()
     places = [
         api.open_archive(name, options=dict(options), identity=identity, warn=output.warn).archives[
             0
@@ -51,6 +50,7 @@ def command(
     for archive in places:
         try:
             found.append(redact.Redaction(archive, secrets, user))
+            output.tell_if_confined(archive)
         except (ArchiverError, OSError) as error:
             faults.append(f"{archive.name} was not searched: {describe(error)}")
     sessions = [session for each in found for session in each.sessions]
@@ -74,7 +74,12 @@ def command(
             archive.storage.close()
     if secrets:
         output.say("This machine masks it in later uploads. A put-only writer must run this too.")
-    _fail_if_any(faults)
+    output.fail_if_any(faults)
+
+
+def _writable_destinations() -> list[str]:
+    known = destinations.in_force(config.valid_policy())
+    return [destination.name for destination in known if not destination.settings.read_only]
 
 
 def _read_secrets() -> list[bytes]:
@@ -103,12 +108,3 @@ def _confirm(question: str, yes: bool) -> None:
         raise ArchiverError("nothing was changed; add --yes") from None
     with answers as terminal:
         output.confirm(question, yes=yes, answers=terminal)
-
-
-def _fail_if_any(faults: list[str]) -> None:
-    for fault in faults[:_MOST_FAULTS_SHOWN]:
-        output.warn(fault)
-    if len(faults) > _MOST_FAULTS_SHOWN:
-        output.warn(f"and {len(faults) - _MOST_FAULTS_SHOWN:,} more")
-    if faults:
-        raise click.exceptions.Exit(1)

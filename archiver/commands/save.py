@@ -57,7 +57,7 @@ def is_wanted(agent: Agent) -> bool:
         file = agent.hook_file(None)
     except (ArchiverError, OSError):  # `status` names the file
         return False
-    return not file or file.is_registered
+    return not file or any(each.is_registered for each in (file, *agent.managed_hook_files()))
 
 
 def report(outcome: "Outcome") -> None:

@@ -39,6 +39,8 @@ def _tell(status: "Status") -> None:
         f"Hook:   {', '.join(status.installed_in) or 'not registered; run `archiver install`'}"
     )
     output.say(f"User:   {status.user}")
+    if status.environment_url:
+        output.say(f"ARCHIVER_URL: {status.environment_url}")
     output.say(f"Store:  {status.home}: {kept}{newest}")
     output.say(
         f"  it takes {byte_size(status.store_bytes)}, and caches {byte_size(status.cache_bytes)}"

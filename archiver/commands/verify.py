@@ -32,6 +32,7 @@ def command(reader: Reader, repair: bool, user: str | None) -> None:
                 output.warn(f"{archive.name} could not be checked: {describe(error)}")
                 sound = False
                 continue
+            output.tell_if_confined(archive)
             for repaired in sorted(verdict.repairs):
                 output.say(f"Repaired: {repaired}")
             for fault in sorted(verdict.faults):

@@ -32,6 +32,7 @@ class Archive:
         place: str = "",
         *,
         is_folder: bool = False,
+        own_user: str = "",
     ) -> None:
         """A folder answers so soon that threads which read ahead would cost more than they save."""
         self.is_folder = is_folder or name == LOCAL
@@ -39,14 +40,37 @@ class Archive:
         self.storage = storage
         self.cipher = cipher or Cipher()
         self.place = place
+        self.own_user = own_user
+        self.is_confined = False
+        """True once it has shown that this identity may see only its own user's prefix."""
         self.checkpoints_read: dict[str, deque[Manifest]] = {}
 
     @property
     def is_local(self) -> bool:
         return self.name == LOCAL
 
+    def through(self, storage: Storage) -> "Archive":
+        """Return the same archive, reached through a wrapper of its storage."""
+        return Archive(self.name, storage, self.cipher, self.place, is_folder=self.is_folder)
+
     def users(self) -> list[str]:
-        return sorted(filter(keys.is_name, self.storage.folders(keys.ROOT)))
+        """Return every user, or only this one where the identity may list no others."""
+        try:
+            return sorted(filter(keys.is_name, self.storage.folders(keys.ROOT)))
+        except AccessDenied as refusal:
+            if not self.own_user:
+                raise
+            try:
+                self.machines(self.own_user)
+            except AccessDenied:
+                raise refusal from None
+        self.is_confined = True
+        return [self.own_user]
+
+    def machines(self, user: str) -> set[str]:
+        """Return the ids of the machines that have joined under a user's name."""
+        prefix = keys.machines_prefix(user)
+        return {key.removeprefix(prefix) for key in self.storage.list(prefix)}
 
     def session_names(self, user: str, prefix: str = "") -> list[str]:
         return sorted(

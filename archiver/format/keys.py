@@ -74,6 +74,10 @@ def deletions_prefix(user: str) -> str:
     return f"{ROOT}{user}/deleted/"
 
 
+def machines_prefix(user: str) -> str:
+    return f"{ROOT}{user}/machines/"
+
+
 def manifest_key(snapshot_id: str) -> str:
     return f"snapshots/{snapshot_id}.json"
 

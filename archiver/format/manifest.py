@@ -96,6 +96,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     capture_id: str | None = None
     machine: str | None = None
     folders: Folders | None = None
+    copied_from: str | None = None
     files: Annotated[list[File], msgspec.Meta(min_length=1)]
 
     def __post_init__(self) -> None:

@@ -50,17 +50,35 @@ class GuardedStorage(Storage):
         return GuardedStorage, (self._name, self._destination)
 
     def open(self) -> "tuple[Plugin, Storage]":
+        with self._opening:
+            if not self._opened:
+                opened = self._ask_plugins()
+                seconds = self._destination.timeout * _DOWNLOAD_PATIENCE
+                self._attempt(opened, "connect", lambda storage: storage.connect(), seconds, int)
+                self._opened = opened
+            return self._opened
+
+    def _ask_plugins(self) -> "tuple[Plugin, Storage]":
         from archiver.plugin_host import registry
 
-        with self._opening:
-            try:
-                url, options = self._destination.url, self._destination.options
-                self._opened = self._opened or registry.load().open_storage(url, options)
-            except (AccessDenied, NotFound) as error:
-                raise AccessDenied(self._explain(describe(error))) from error
-            except StorageError as error:
-                raise StorageError(self._explain(describe(error))) from error
-        return self._opened
+        try:
+            return registry.load().open_storage(self._destination.url, self._destination.options)
+        except (AccessDenied, NotFound) as error:
+            raise AccessDenied(self._explain(describe(error))) from error
+        except StorageError as error:
+            raise StorageError(self._explain(describe(error))) from error
+
+    def modules(self) -> list[str]:
+        """Return the modules that must stay installed for this storage to work."""
+        storage = self.open()[1]
+        return [type(storage).__module__.partition(".")[0], *storage.required_modules]
+
+    def redirecting_options(self) -> list[str]:
+        """Return the options that the environment has chosen, and that say where data goes."""
+        harmless = self.open()[1].harmless_options
+        return [
+            name for name, value in self.pinned_options().items() if value and name not in harmless
+        ]
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         extra = len(data) / _SLOWEST_BYTES_PER_SECOND
@@ -142,21 +160,22 @@ class GuardedStorage(Storage):
         seconds = self._destination.timeout + extra_seconds
         for pause in RETRY_PAUSES:
             try:
-                return self._attempt(method, action, seconds, progress)
+                return self._attempt(self.open(), method, action, seconds, progress)
             except StorageError as error:
                 if type(error) not in (StorageError, PluginFault):
                     raise
             time.sleep(pause)
-        return self._attempt(method, action, seconds, progress)
+        return self._attempt(self.open(), method, action, seconds, progress)
 
     def _attempt(
         self,
+        opened: "tuple[Plugin, Storage]",
         method: str,
         action: Callable[[Storage], T],
         seconds: float,
         progress: Callable[[], int],
     ) -> T:
-        plugin, storage = self.open()
+        plugin, storage = opened
         done = progress()
         call = plugin.start(lambda: action(storage))
         while not call.ends_within(seconds):
@@ -174,7 +193,7 @@ class GuardedStorage(Storage):
                 self._healthy = False
                 cause = plugin.blame(_STAGE, f"raised in {method}: {cause}")
             raise kind(self._explain(cause)) from error
-        if not self._healthy:
+        if not self._healthy and method != "connect":
             self._healthy = True
             plugin.absolve(_STAGE)
         return result
@@ -203,6 +222,6 @@ def _secret_values(options: Mapping[str, Any]) -> Iterator[str]:
         elif (
             isinstance(value, str)
             and len(value) > 5
-            and re.search("(?i)secret|pass|token|key$", name)
+            and re.search("(?i)secret|pass|token|key$|connection_string", name)
         ):
             yield value

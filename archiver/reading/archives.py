@@ -73,6 +73,16 @@ class Archives:
             self.require_an_answer(found)
         return sorted(found, key=lambda item: item.entry.id, reverse=True)[: limit or None]
 
+    def every_session(self, filters: Filters) -> list[Session]:
+        """Return each session that has a matching snapshot, with all its snapshots."""
+        logs = self.each(lambda archive: listing.newest(archive, filters, 0, self.warn))
+        groups = listing.by_session(logs)
+        folders = (list(dict.fromkeys(item.folder for item in group)) for group in groups)
+        return list(in_order(self._gathered, folders, NETWORK_WORKERS))
+
+    def _gathered(self, folders: list[StoredSession]) -> Session:
+        return Session.of(folders, self.warn_of)
+
     def titles(self, listed: list[Listed]) -> list[str | None]:
         locked: dict[str, KeyNeeded] = {}
 

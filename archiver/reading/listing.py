@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from archiver.agents.activity import time_ns
-from archiver.errors import Damaged
+from archiver.errors import AccessDenied, Damaged
 from archiver.format import checkpoints, keys, log
 from archiver.format.archive import Archive, StoredSession
 from archiver.format.encryption import KeyNeeded
@@ -113,7 +113,8 @@ class Listed(NamedTuple):
         folder, snapshot_id = self.folder, self.entry.id
         try:
             return folder.read_manifest(folder.manifest_key(snapshot_id))
-        except Damaged:  # it may be encrypted to other recipients
+        # It may be encrypted to other recipients. S3 may deny a key that is only missing.
+        except (Damaged, AccessDenied):
             if manifest_keys := folder.manifests().get(snapshot_id):
                 return folder.read_any(manifest_keys)
             if holder := folder.holder_of(snapshot_id):

@@ -189,6 +189,8 @@ class Session:
 
     def preload(self, most_bytes: int) -> None:
         """Fetch a small session now, so that one thread can wait for it while another parses."""
+        if self._preloaded:
+            return
         is_sound = all(isinstance(each, Version) for each in self._read.values())
         if is_sound and sum(segment.size for _, segment in self._best.values()) <= most_bytes:
             for digest, (stored, segment) in self._best.items():
@@ -203,6 +205,7 @@ class Session:
         """From now on, give the session masked. Return what masks a text taken from it."""
         from archiver.transfer.masking.session import SessionMasker, pieces
 
+        self.preload(_MOST_PRELOADED)  # each segment is read to learn from, and again to mask
         masker = SessionMasker(rules, self.name, self._content)
         masker.learn(version.manifest for version in self.versions)
         by_content = {piece.segment.digest: piece for piece in masker.pieces.values()}

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
-
 from archiver.errors import ArchiverError
 from archiver.settings import schema
-from archiver.settings.policy import Policy, config_path
+from archiver.settings.policy import Policy, config_path, system_config_path
 from archiver.settings.schema import DestinationSettings
 from archiver.state import home
 from archiver.system import posix
@@ -23,26 +21,52 @@ def valid_policy() -> Policy:
 
 
 def destinations(policy: Policy) -> dict[str, DestinationSettings]:
-    return schema.parse(policy.config).destinations
+    return schema.parse_files(policy.files).destinations
 
 
-def set_destination(name: str, destination: DestinationSettings) -> None:
+def system_destinations(policy: Policy) -> dict[str, DestinationSettings]:
+    return schema.parse(policy.files[system_config_path()]).destinations
+
+
+def set_destination(name: str, destination: DestinationSettings, user: str | None = None) -> None:
+    """Write only what differs from the system's settings, so that their later changes apply."""
     import tomlkit
 
-    defaults = msgspec.structs.asdict(DestinationSettings(url=""))
+    beneath = system_destinations(valid_policy()).get(name)
+    if not beneath or beneath.url != destination.url:
+        beneath = DestinationSettings(url="")
     with _editing() as document:
+        if user:
+            document["user"] = user
         tables = document.setdefault("destinations", tomlkit.table(is_super_table=True))
         table = tables.setdefault(name, {})
-        for setting, value in msgspec.structs.asdict(destination).items():
-            if value == defaults[setting]:
+        for setting in destination.__struct_fields__:
+            value = _own_part(setting, getattr(destination, setting), getattr(beneath, setting))
+            if value is None:
                 table.pop(setting, None)
+            elif isinstance(value, dict) and table.get(setting) != value:
+                table[setting] = tomlkit.inline_table()
+                table[setting].update(value)
             elif table.get(setting) != value:
-                inline = tomlkit.inline_table()
-                inline.update(value if isinstance(value, dict) else {})
-                table[setting] = inline if isinstance(value, dict) else value
+                table[setting] = value
+
+
+def _own_part(setting: str, value: Any, beneath: Any) -> Any:
+    if setting in schema.ADDED_UP:
+        return [each for each in value if each not in beneath] or None
+    if setting == "options":
+        return {name: each for name, each in value.items() if beneath.get(name) != each} or None
+    return None if value == beneath else value
+
+
+def set_user(user: str) -> None:
+    with _editing() as document:
+        document["user"] = user
 
 
 def remove_destination(name: str) -> None:
+    if name in system_destinations(valid_policy()):
+        raise ArchiverError(f"{name!r} is set for this whole machine, in {system_config_path()}")
     with _editing() as document:
         del document["destinations"][name]
 
@@ -53,9 +77,11 @@ def _editing() -> Iterator[Any]:
     import tomlkit
 
     with home.lock("config"):
-        document = tomlkit.parse(valid_policy().config.decode("utf-8-sig"))
+        files = valid_policy().files
+        document = tomlkit.parse(files[config_path()].decode("utf-8-sig"))
         yield document
         data = tomlkit.dumps(document).encode()
-        schema.parse(data)
+        schema.parse_files(files | {config_path(): data})
+        posix.make_folder(home.path())
         posix.write_file(os.path.realpath(config_path()), [data])
         Policy()  # a new destination counts from now

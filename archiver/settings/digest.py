@@ -46,23 +46,27 @@ class Digest(TypedDict):
     """What the broken file seems meant to exclude."""
 
 
-def of_file(config: bytes, path: str, earlier: dict[str, Any]) -> Digest:
+def of_files(files: dict[str, bytes], earlier: dict[str, Any]) -> Digest:
     """Digest the settings. `earlier` is the last digest, which any release may have written."""
     before = salvage(earlier)
     try:
-        settings = schema.parse(config)
+        settings = schema.parse_files(files)
     except ArchiverError as error:
-        before["error"], before["intended"] = str(error), schema.intended_exclusions(config)
+        before["error"] = str(error)
+        before["intended"] = schema.intended_exclusions(b"\n".join(files.values()))
         return before
     destinations: dict[str, DestinationDigest] = {}
+    edited = max((_last_edited(path) for path, data in files.items() if data), default=0)
     for name, destination in settings.destinations.items():
+        if destination.read_only:
+            continue
         known = before["destinations"].get(destination.id(name))
         destinations[destination.id(name)] = {
             "name": name,
             "place": place_of(destination.url),
             "url_hash": keys.short_hash(destination.url),
             "projects": destination.projects,
-            "since": known["since"] if known else _last_edited(path),
+            "since": known["since"] if known else edited,
         }
     return {
         "user": settings.user,

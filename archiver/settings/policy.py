@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from archiver.settings.digest import DestinationDigest, Digest, RuleDigest
 
 DEFAULT_RECALL_CHARS = 2000
-DIGEST_VERSION = 2
+DIGEST_VERSION = 3
 """Raise it whenever the digest's shape or meaning changes."""
 _MAX_CONFIG_SIZE = 1 << 20
 _DIGEST = ("state", "policy")
@@ -41,36 +41,42 @@ def config_path() -> str:
     return home.path("config.toml")
 
 
-def read_config() -> bytes:
+def system_config_path() -> str:
+    return os.environ.get("ARCHIVER_SYSTEM_CONFIG") or os.path.join(
+        posix.system_settings_folder("archiver"), "config.toml"
+    )
+
+
+def _read_config(path: str) -> bytes:
     try:
-        data = posix.read_file(config_path(), _MAX_CONFIG_SIZE + 1)
+        data = posix.read_file(path, _MAX_CONFIG_SIZE + 1)
     except FileNotFoundError:
-        if os.path.islink(config_path()):
-            raise ArchiverError("it is a link to a file that is not there") from None
+        if os.path.islink(path):
+            raise ArchiverError(f"{path}: it is a link to a file that is not there") from None
         return b""
     if len(data) > _MAX_CONFIG_SIZE:
-        raise ArchiverError("it is over the limit of 1 MiB")
+        raise ArchiverError(f"{path}: it is over the limit of 1 MiB")
     return data
 
 
-def _checksum(config: bytes, digest: object) -> str:
+def _checksum(files: dict[str, bytes], digest: object) -> str:
     """Return what matches only this release's digest of these settings, as it was written."""
-    return keys.digest([config, f"{DIGEST_VERSION} {digest!a}".encode()])
+    return keys.digest([f"{DIGEST_VERSION} {[*files.values()]!a} {digest!a}".encode()])
 
 
-def _digest_of(config: bytes) -> Digest:
+def _digest_of(files: dict[str, bytes]) -> Digest:
     stored: Any = home.load(*_DIGEST)
-    if not config and not stored:
+    if not any(files.values()) and not stored:
         return _NO_SETTINGS
     current: Digest = stored
-    if stored.pop("checksum", None) == _checksum(config, stored):
+    if stored.pop("checksum", None) == _checksum(files, stored):
         return current
 
     from archiver.settings import digest
 
-    current = digest.of_file(config, config_path(), stored)
+    current = digest.of_files(files, stored)
     try:
-        home.save({**current, "checksum": _checksum(config, current)}, *_DIGEST)
+        home.save({**current, "checksum": _checksum(files, current)}, *_DIGEST)
     except OSError:
         pass  # the next process works it out again
     return current
@@ -80,27 +86,35 @@ class Policy:
     """The settings as they are now or, while config.toml is broken, as they last were."""
 
     def __init__(self) -> None:
+        # By path, the system's settings and then the user's own.
+        self.files: dict[str, bytes] = {}
         try:
-            self.config = read_config()
+            self.files = {
+                path: _read_config(path) for path in (system_config_path(), config_path())
+            }
         except (ArchiverError, OSError) as error:
             from archiver.settings import digest
 
-            self.config = b""
             self._digest = digest.salvage(home.load(*_DIGEST))
             self._digest["error"] = describe(error)
         else:
-            self._digest = _digest_of(self.config)
+            self._digest = _digest_of(self.files)
 
     @property
     def error(self) -> str | None:
         """Return what is wrong with config.toml. The rest is then from its last valid state."""
         if cause := self._digest["error"]:
-            return f"{config_path()}: {cause} (nothing is uploaded until this is mended)"
+            return f"{cause} (nothing is uploaded until this is mended)"
         return None
 
     @property
     def user(self) -> str:
-        return environment.user() or self._digest["user"] or posix.login_name()
+        return self.chosen_user or posix.login_name()
+
+    @property
+    def chosen_user(self) -> str | None:
+        """The user's name, unless it is only their login's."""
+        return environment.user() or self._digest["user"]
 
     @property
     def exclude(self) -> list[str]:
@@ -108,7 +122,7 @@ class Policy:
 
     @property
     def destinations(self) -> dict[str, DestinationDigest]:
-        """The destinations in config.toml, by id."""
+        """By id, the destinations in the settings that are sent snapshots."""
         return self._digest["destinations"]
 
     def first_excluded(self, folders: Iterable[str | None]) -> str | None:

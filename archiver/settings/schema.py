@@ -17,18 +17,23 @@ from archiver.settings.environment import URL_VARIABLE, normal_url
 from archiver.settings.policy import DEFAULT_RECALL_CHARS
 
 RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_NOTE_CHARS)]
-_LISTS = ("exclude", "projects", "mask_patterns", "recipients")
+_LISTS = ("exclude", "projects", "mask_patterns", "recipients", "identity")
+ADDED_UP = ("exclude", "mask_patterns", "recipients", "identity")
+"""The user's own lists add to these in the system's settings, and take nothing away."""
 
 
 class DestinationSettings(msgspec.Struct, kw_only=True):
+    """A [destinations.NAME] table."""
+
     url: str
     projects: list[str] | None = None
     options: dict[str, Any] = {}
     mask_secrets: bool = True
     mask_patterns: list[str] = []
     recipients: list[str] = []
-    identity: str | None = None
+    identity: list[str] = []
     write_only: bool = False
+    read_only: bool = False
     timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 15
 
     def id(self, name: str) -> str:
@@ -37,6 +42,8 @@ class DestinationSettings(msgspec.Struct, kw_only=True):
 
 
 class Rule(msgspec.Struct):
+    """A [[rules]] table."""
+
     trigger: Literal["auto", "manual"] | None = None
     min_usage_percent: Annotated[float, msgspec.Meta(ge=0)] | None = None
     wait: bool = False
@@ -45,6 +52,8 @@ class Rule(msgspec.Struct):
 
 
 class Settings(msgspec.Struct):
+    """All of the settings."""
+
     user: Annotated[str, msgspec.Meta(min_length=1, max_length=256)] | None = None
     exclude: list[str] = []
     recall_chars: RecallChars = DEFAULT_RECALL_CHARS
@@ -52,19 +61,21 @@ class Settings(msgspec.Struct):
     rules: list[Rule] = []
 
 
-def parse(data: bytes) -> Settings:
-    """Return the settings, or raise an ArchiverError that names the first fault."""
-    values = _parse_toml(data)
+def parse(data: bytes, under: Settings | None = None) -> Settings:
+    """Return a file's settings, on top of any others, or raise an error that names a fault."""
+    values, beneath = _parse_toml(data), msgspec.to_builtins(under or Settings())
     _tidy(values, Settings, "at the top level")
     tables = values.get("destinations")
     if isinstance(tables, dict):
         for name, table in tables.items():
             _tidy(table, DestinationSettings, f"in [destinations.{name}]")
+            if _is_same_place(table, known := beneath["destinations"].get(name)):
+                table = _on_top(table, known)
             tables[name] = _convert(table, DestinationSettings, f"[destinations.{name}]: ")
     if isinstance(values.get("rules"), list):
         for rule in values["rules"]:
             _tidy(rule, Rule, "in [[rules]]")
-    settings: Settings = _convert(values, Settings, "")
+    settings: Settings = _convert(_on_top(values, beneath), Settings, "")
     _check_patterns("exclude", settings.exclude)
     for name, destination in settings.destinations.items():
         try:
@@ -72,6 +83,35 @@ def parse(data: bytes) -> Settings:
         except ArchiverError as error:
             raise ArchiverError(f"[destinations.{name}]: {error}") from None
     return settings
+
+
+def parse_files(files: dict[str, bytes]) -> Settings:
+    """Return the settings of some files, by path, each on top of the one before."""
+    settings = Settings()
+    for path, data in files.items():
+        try:
+            settings = parse(data, settings)
+        except ArchiverError as error:
+            raise ArchiverError(f"{path}: {error}") from None
+    return settings
+
+
+def _is_same_place(table: object, known: dict[str, Any] | None) -> bool:
+    if not isinstance(table, dict) or not known:
+        return False
+    return bool(normal_url(str(table.get("url", known["url"]))) == known["url"])
+
+
+def _on_top(values: dict[str, Any], beneath: dict[str, Any]) -> dict[str, Any]:
+    merged = beneath | values
+    for name, value in values.items():
+        if name in ADDED_UP and isinstance(value, list):
+            merged[name] = beneath[name] + [each for each in value if each not in beneath[name]]
+        elif name == "rules" and isinstance(value, list):
+            merged[name] = value + beneath[name]
+        elif name in ("destinations", "options") and isinstance(value, dict):
+            merged[name] = beneath[name] | value
+    return merged
 
 
 def check_destination(name: str, destination: DestinationSettings) -> None:
@@ -88,7 +128,7 @@ def check_destination(name: str, destination: DestinationSettings) -> None:
         for pattern in destination.mask_patterns:
             patterns.compiled(pattern)
     Cipher(destination.recipients)
-    if destination.identity and "AGE-SECRET-KEY-" in destination.identity:
+    if any("AGE-SECRET-KEY-" in path for path in destination.identity):
         raise ArchiverError("identity must be the path of the key's file, not the key")
 
 

@@ -14,6 +14,7 @@ from archiver.system.span import Span
 
 _SESSIONS = ("decisions", "sessions")
 _REDACTED = ("decisions", "redacted")
+_MACHINE = ("decisions", "machine")
 _PLACES = ("decisions", "places")
 
 
@@ -58,6 +59,10 @@ class Decisions:
         """Record that the session has a new snapshot, so it is no longer deleted or untouched."""
         if self.is_deleted or self.restored_size:
             self._change(is_deleted=False, restored_size=0)
+
+    def mark_copied_back(self) -> None:
+        if self.is_deleted:
+            self._change(is_deleted=False)
 
     def mark_excluded(self, folder: str) -> None:
         if folder not in self.excluded_in:
@@ -129,9 +134,24 @@ def is_set_up(place: str) -> bool:
     return os.path.exists(home.path(*_PLACES, place))
 
 
-def mark_set_up(place: str) -> None:
-    if not is_set_up(place):
-        home.save({}, *_PLACES, place)
+def mark_set_up(place: str, modules: list[str]) -> None:
+    """`modules` are those that its storage needed."""
+    if not is_set_up(place) or modules_needed(place) != modules:
+        home.save({"modules": modules}, *_PLACES, place)
+
+
+def modules_needed(place: str) -> list[str]:
+    found: list[str] = home.field(home.load(*_PLACES, place), "modules", [])
+    return found
+
+
+def machine_id() -> str:
+    """Return what tells this machine from another, even one cloned from the same image."""
+    with home.lock("decisions"):
+        if not (found := home.field(home.load(*_MACHINE), "id", "")):
+            found = os.urandom(8).hex()
+            home.save({"id": found}, *_MACHINE)
+    return found
 
 
 def forget_place(place: str) -> None:

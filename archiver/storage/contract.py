@@ -18,6 +18,11 @@ class Storage(ABC):
     durable = True
     """False if objects may vanish by themselves, so that they never count as a safe copy."""
 
+    required_modules: tuple[str, ...] = ()
+    """Modules that it needs and its own package does not bring. `status` notices if one goes."""
+    harmless_options: tuple[str, ...] = ()
+    """Those of `pinned_options` that cannot send data elsewhere. No upload waits for these."""
+
     @abstractmethod
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         """Store an object, all or nothing. Doing it again is harmless. Tags may be ignored."""
@@ -41,6 +46,9 @@ class Storage(ABC):
         service has a create-only put, which spares sending the data.
         """
         self.put(key, data, tags)
+
+    def connect(self) -> None:  # noqa: B027
+        """Do the slow part of opening, such as getting credentials. It gets a longer deadline."""
 
     def prepare(self, *, first_time: bool) -> None:  # noqa: B027
         """Get ready for uploads. Only the first time may a missing root be created.

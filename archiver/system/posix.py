@@ -48,6 +48,12 @@ def sync_folder(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        import errno
+
+        # SMB shares, on macOS and under WSL, cannot sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES, errno.EPERM):
+            raise
     finally:
         os.close(descriptor)
 
@@ -223,3 +229,9 @@ def login_name() -> str:
 
 def host_name() -> str:
     return os.uname().nodename
+
+
+def system_settings_folder(program: str) -> str:
+    if sys.platform == "darwin":
+        return f"/Library/Application Support/{program}"
+    return f"/etc/{program}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from archiver.errors import ArchiverError
+from archiver.format import keys
 from archiver.format.archive import LOCAL, Archive
 from archiver.format.encryption import Cipher
 from archiver.plugin_host.guard import GuardedStorage
@@ -66,9 +67,13 @@ class Destination:
 
     def open(self, storage: GuardedStorage | None = None) -> Archive:
         cipher = Cipher(self.settings.recipients, self.settings.identity)
-        is_folder = self.settings.url.startswith("file:")
         return Archive(
-            self.name, storage or self.storage(), cipher, self.place, is_folder=is_folder
+            self.name,
+            storage or self.storage(),
+            cipher,
+            self.place,
+            is_folder=self.settings.url.startswith("file:"),
+            own_user=keys.name_of(Policy().user),
         )
 
 
@@ -79,6 +84,10 @@ def configured(policy: Policy) -> list[Destination]:
     return [Destination.of(*named) for named in config.destinations(policy).items()]
 
 
+def written_to(policy: Policy) -> list[Destination]:
+    return [each for each in configured(policy) if not each.settings.read_only]
+
+
 def in_force(policy: Policy) -> list[Destination]:
     """Return those in config.toml, and this process's ARCHIVER_URL."""
     given = policy.environment_url()
@@ -87,7 +96,7 @@ def in_force(policy: Policy) -> list[Destination]:
 
 def to_push(policy: Policy) -> list[Destination]:
     """Return those in config.toml, and each ARCHIVER_URL that is still owed something."""
-    found = configured(policy)
+    found = written_to(policy)
     for queue in queues.every():
         addressee = queue.addressee()
         if addressee.url and queue.owed() and not policy.error:

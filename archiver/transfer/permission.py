@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from archiver.agents import activity
 from archiver.agents.event import PRE_COMPACT
+from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest
@@ -22,8 +23,8 @@ class Request(StrEnum):
     """It was just saved."""
     HISTORY = "history"
     """The user asked for older snapshots too."""
-    BY_NAME = "by name"
-    """The user asked for this very session, and so undid any deletion of it."""
+    COPY = "copy"
+    """The user asked for a copy, in which other people's sessions keep their names."""
 
 
 class Hold(StrEnum):
@@ -34,6 +35,7 @@ class Hold(StrEnum):
     DELETED = "deleted"
     PRUNED = "pruned"
     TOO_OLD = "too_old"
+    SOMEONE_ELSES = "someone_elses"
 
 
 class Terms(NamedTuple):
@@ -42,6 +44,8 @@ class Terms(NamedTuple):
     exclude: list[str]
     projects: list[str] | None = None
     added_ns: int = 0
+    user: str = ""
+    """The name that this machine's own sessions go under."""
 
 
 class Evidence(NamedTuple):
@@ -55,6 +59,8 @@ class Evidence(NamedTuple):
     """The project folders of rows that were restored from this destination."""
     deleted_there: bool = False
     pruned_through: str = ""
+    is_someone_elses: bool = False
+    """True if `copy` brought it here, and it has another user's name."""
 
 
 def why_held(evidence: Evidence, terms: Terms, request: Request) -> Hold | None:
@@ -65,6 +71,8 @@ def why_held(evidence: Evidence, terms: Terms, request: Request) -> Hold | None:
         not evidence.folders.projects or outside_projects(evidence, terms.projects)
     ):
         return Hold.OUTSIDE_PROJECTS
+    if evidence.is_someone_elses and request is not Request.COPY:
+        return Hold.SOMEONE_ELSES
     if evidence.deleted_there:
         return Hold.DELETED
     if (pruned := evidence.pruned_through) and (
@@ -76,6 +84,20 @@ def why_held(evidence: Evidence, terms: Terms, request: Request) -> Hold | None:
     return None
 
 
+def refuse_if_private(session: str, evidence: Evidence, terms: Terms, destination: str) -> None:
+    """Explain why a session that the user named may not go, if its folders are the reason."""
+    hold = why_held(evidence, terms, Request.COPY)
+    if hold is Hold.EXCLUDED:
+        folder = min(f for f in evidence.folders.all if projects.excluded(f, terms.exclude))
+        raise ArchiverError(f"{session} has been in {folder}, which `exclude` covers")
+    if hold is Hold.OUTSIDE_PROJECTS:
+        outside = ", ".join(outside_projects(evidence, terms.projects or [])) or "no known folder"
+        raise ArchiverError(
+            f"{session} has been in {outside}; "
+            f"add that to the `projects` of {destination} to send it"
+        )
+
+
 def outside_projects(evidence: Evidence, patterns: list[str]) -> list[str]:
     own = evidence.folders.projects - evidence.came_from_there
     return sorted(folder for folder in own if not projects.matches(folder, patterns))
@@ -85,8 +107,8 @@ def terms_of(destination_id: str, policy: Policy) -> Terms:
     """ARCHIVER_URL has no `projects`, and takes what its own process saves, however old."""
     entry = policy.destinations.get(destination_id)
     if not entry:
-        return Terms(policy.exclude)
-    return Terms(policy.exclude, entry["projects"], entry["since"])
+        return Terms(policy.exclude, user=policy.user)
+    return Terms(policy.exclude, entry["projects"], entry["since"], policy.user)
 
 
 class Gate:
@@ -116,7 +138,12 @@ class Gate:
             came_from_there=frozenset(decisions.came_from.get(place, ())) - here,
             deleted_there=place in decisions.deleted_from,
             pruned_through=decisions.pruned_through.get(place, ""),
+            is_someone_elses=is_someone_elses(manifest, terms.user),
         )
+
+
+def is_someone_elses(manifest: Manifest, user: str) -> bool:
+    return bool(manifest.copied_from) and keys.name_of(manifest.user) != keys.name_of(user)
 
 
 def active_ns(stored: StoredSession, manifest: Manifest) -> int:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from archiver.state import decisions, notices, problems, store
 from archiver.state.sessions import SessionState
 from archiver.system import progress
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-from archiver.transfer import exposure, permission, queueing
+from archiver.transfer import exposure, membership, permission, queueing
 from archiver.transfer.destinations import Destination
 from archiver.transfer.permission import Gate, Hold, Request
 from archiver.transfer.receipts import Receipt
@@ -74,6 +74,7 @@ class Push:
         self._masker = destination.masker()
         self._storage = destination.storage()
         self._archive = destination.open(self._storage)
+        self._is_marked = False
         self._asking = threading.Lock()
         self._backdated_users: set[str] = set()
 
@@ -111,7 +112,7 @@ class Push:
                 self.attempt(only_due=True)
 
     def _settings_changed(self) -> bool:
-        return Policy().config != self._policy.config
+        return Policy().files != self._policy.files
 
     def attempt(
         self, advance: progress.Advance = progress.ignore, *, only_due: bool = False
@@ -147,6 +148,10 @@ class Push:
         place = self.destination.place
         self._must_exist = decisions.is_set_up(place) and self._storage.is_durable
         self._storage.prepare(first_time=not self._must_exist)
+        # A destination in the system's settings, or a hand-written one, was never joined.
+        if membership.has_stock_login(self._policy) and not self.destination.is_from_environment:
+            membership.refuse_shared_login(self._archive, self._policy)
+            membership.join(self._archive, keys.name_of(self._policy.user))
 
     def _check_address(self) -> None:
         """Never let one project's environment choose where the others' sessions go."""
@@ -156,10 +161,9 @@ class Push:
                 f"{destination.settings.url} has a password, which is never stored; "
                 f"run `archiver push` with {URL_VARIABLE} set to it"
             )
-        loose = dict(self._storage.pinned_options())
         if self._is_own_url and self._trusted:
-            self.queue.address_to(options=loose)
-        elif not self._trusted and (names := [name for name in loose if loose[name]]):
+            self.queue.address_to(options=dict(self._storage.pinned_options()))
+        elif not self._trusted and (names := self._storage.redirecting_options()):
             raise AccessDenied(
                 f"{destination.name}: its {' and '.join(names)} would come from the environment, "
                 "which any project can set; put that in its options, as `archiver destination add` "
@@ -191,7 +195,7 @@ class Push:
             try:
                 manifest = self._allowed(local, gate, snapshot_id, request)
                 if manifest and user != uploading_as:
-                    upload, uploading_as = self._start(local, user, receipt, request), user
+                    upload, uploading_as = self._start(local, user, receipt), user
                 sent = False
                 if manifest and upload:
                     sent = self._send(upload, manifest, user, request)
@@ -231,16 +235,11 @@ class Push:
             self.vanished.append(message)
             notices.tell_once(f"{session}~{snapshot_id}", message)
 
-    def _start(
-        self, local: StoredSession, user: str, receipt: Receipt, request: Request
-    ) -> SessionUpload | None:
+    def _start(self, local: StoredSession, user: str, receipt: Receipt) -> SessionUpload | None:
         """Ask what the destination has of a session. Return None if its owner deleted it there."""
         remote = self._archive.session(keys.name_of(user), local.name)
         listed = self._list(remote)
-        if request is Request.BY_NAME:
-            with suppress(AccessDenied):  # with manifests there again, the mark counts for nothing
-                self._storage.delete(remote.deletion_key)
-        elif listed and not listed.manifests and local.name in self._deleted_by(remote.user):
+        if listed and not listed.manifests and local.name in self._deleted_by(remote.user):
             decisions.Decisions(local.name).mark_deleted_from(self.destination.place)
             self.held[local.name] = Hold.DELETED
             return None
@@ -275,7 +274,9 @@ class Push:
         from archiver.plugin_host import registry
 
         sent = upload.send(manifest, user)
-        decisions.mark_set_up(self.destination.place)
+        if not self._is_marked:
+            decisions.mark_set_up(self.destination.place, self._storage.modules())
+            self._is_marked = True
         if not sent and request is Request.NEW:  # a push was killed before it could tell plugins
             sent = upload.masker.mask_manifest(manifest)
         if sent and log.is_backdated(manifest.id):

@@ -3,14 +3,13 @@
 import time
 from collections import Counter
 
-from archiver.errors import ArchiverError, Damaged
+from archiver.errors import Damaged
 from archiver.format import checkpoints, keys
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import notices
-from archiver.state.decisions import Decisions
 from archiver.transfer import destinations, permission
 from archiver.transfer.destinations import Destination
 from archiver.transfer.permission import Evidence, Gate, Hold, Request, Terms
@@ -25,6 +24,7 @@ _REASONS = {
     Hold.DELETED: "deleted there",
     Hold.PRUNED: "pruned there",
     Hold.TOO_OLD: "from before it was added",
+    Hold.SOMEONE_ELSES: "of other users",
 }
 
 
@@ -84,20 +84,19 @@ def _tell_if_it_crossed(session: str, queue: Queue, evidence: Evidence, terms: T
 
 def history_destinations(policy: Policy) -> list[Destination]:
     """Return where `push --all` goes. A project may set ARCHIVER_URL, so it is the last resort."""
-    return destinations.configured(policy) or destinations.in_force(policy)
+    return destinations.written_to(policy) or [
+        each for each in destinations.in_force(policy) if each.is_from_environment
+    ]
 
 
 def queue_history(
-    destination: Destination,
-    policy: Policy,
-    sessions: list[StoredSession],
-    request: Request = Request.HISTORY,
+    destination: Destination, policy: Policy, sessions: list[StoredSession]
 ) -> Counter[Hold]:
     """Queue every snapshot that may go. Return how many sessions were held back, by reason."""
     destinations.adopt_stranded(destination, policy)
     destination.address_queue()
     terms, held = permission.terms_of(destination.id, policy), Counter[Hold]()
-    user = environment.user()
+    user, request = environment.user(), Request.HISTORY
     for stored in sessions:
         gate, hold = Gate(stored), None
         for snapshot_id, manifest_keys in stored.manifests().items():
@@ -113,25 +112,6 @@ def queue_history(
     return held
 
 
-def queue_by_name(stored: StoredSession, destination: Destination, policy: Policy) -> None:
-    """Queue a session that the user named, even if they once deleted or pruned it there."""
-    terms, gate = permission.terms_of(destination.id, policy), Gate(stored)
-    newest = stored.read_any(max(stored.manifests().items())[1])
-    evidence = gate.evidence(newest, destination.place, terms)
-    hold = permission.why_held(evidence, terms, Request.HISTORY)
-    if hold is Hold.EXCLUDED:
-        folder = policy.first_excluded(sorted(evidence.folders.all))
-        raise ArchiverError(f"{stored.name} has been in {folder}, which `exclude` covers")
-    if hold is Hold.OUTSIDE_PROJECTS:
-        outside = permission.outside_projects(evidence, terms.projects or [])
-        raise ArchiverError(
-            f"{stored.name} has been in {', '.join(outside) or 'no known folder'}; "
-            f"add that to the `projects` of {destination.name} to send it"
-        )
-    Decisions(stored.name).allow_again(destination.place)
-    queue_history(destination, policy, [stored], Request.BY_NAME)
-
-
 def held_back(
     destination: Destination, policy: Policy, newest: dict[StoredSession, str]
 ) -> dict[str, Hold]:
@@ -143,6 +123,8 @@ def held_back(
             continue
         try:
             manifest = stored.read_manifest(keys.manifest_key(snapshot_id))
+            if manifest.copied_from == destination.place:
+                continue
             if hold := Gate(stored).why_held(manifest, destination.place, terms, Request.NEW):
                 held[stored.name] = hold
         except Damaged:

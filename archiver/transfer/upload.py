@@ -1,9 +1,9 @@
-"""Copying one session's snapshots to one destination: masked, then encrypted."""
+"""Copying one session's snapshots to another archive: masked, then encrypted."""
 
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -18,6 +18,8 @@ from archiver.transfer.masking.masker import Masker
 from archiver.transfer.masking.session import Piece, SessionMasker, pieces, weight
 from archiver.transfer.receipts import Receipt, Sent
 
+_RECENT_SEGMENTS = 2
+
 
 class SessionUpload:
     """Sends snapshots of one session. Each that it commits is whole.
@@ -27,17 +29,23 @@ class SessionUpload:
 
     def __init__(
         self,
-        local: StoredSession,
-        remote: StoredSession,
+        source: StoredSession,
+        target: StoredSession,
         masker: Masker,
         receipt: Receipt,
         listed: Contents | None,
+        manifests: list[Manifest] | None = None,
     ) -> None:
-        """`listed` is what the destination has of the session; None if it will not say."""
-        if receipt.user != remote.user:
-            receipt.start_afresh(remote.user)
-        self._local, self._remote, self._rules, self._receipt = local, remote, masker, receipt
-        self._is_blind = listed is None
+        """`listed` is what the target has of the session; None if it will not say.
+
+        `manifests` are the source's, if the caller has read them already.
+        """
+        if receipt.user != target.user:
+            receipt.start_afresh(target.user)
+        self._source, self._target, self._rules, self._receipt = source, target, masker, receipt
+        self._manifests, self._is_blind = manifests, listed is None
+        # Learning its secrets and sending it each read a segment, which may be a download.
+        self._read_with_frame = lru_cache(_RECENT_SEGMENTS)(source.read_with_frame)
         self._contents = listed = listed or Contents({}, [])
         self._listed = {*listed.manifest_keys, *listed.segments}
         # A session that has been idle this long may be pruned at any moment.
@@ -50,18 +58,18 @@ class SessionUpload:
 
     @cached_property
     def masker(self) -> SessionMasker:
-        local, receipt = self._local, self._receipt
-        manifests = list(local.sound_manifests())
+        source, receipt = self._source, self._receipt
+        manifests = self._manifests or list(source.sound_manifests())
         if self._contents.manifests and not self._has_every_segment_sent():
-            exposure.respect_redactions(local, manifests, self._remote, self._contents)
+            exposure.respect_redactions(source, manifests, self._target, self._contents)
         has_same_rules = receipt.masker == self._rules.fingerprint
         findings = receipt.findings if has_same_rules else {}
-        masker = SessionMasker(self._rules, local.name, local.read, findings)
+        masker = SessionMasker(self._rules, source.name, self._read, findings)
         if has_same_rules:
             masker.known.update(receipt.known)
         masker.learn(manifests)
         if masker.fingerprint != receipt.masking:
-            if exposure.was_sent_unmasked(masker, local, manifests, receipt):
+            if exposure.was_sent_unmasked(masker, source, manifests, receipt):
                 self._note_exposure()
             receipt.snapshots = []
         receipt.masker, receipt.masking = self._rules.fingerprint, masker.fingerprint
@@ -72,7 +80,7 @@ class SessionUpload:
     def send(self, manifest: Manifest, user: str) -> Manifest | None:
         """See that a snapshot is there. Return its manifest there, or None if nothing was put."""
         masker, receipt = self.masker, self._receipt
-        key = self._remote.manifest_key(manifest.id)
+        key = self._target.manifest_key(manifest.id)
         if (
             manifest.id in receipt.snapshots
             and key in self._listed
@@ -80,19 +88,25 @@ class SessionUpload:
         ):
             self.is_exposed |= receipt.is_exposed
             return None
-        manifest = msgspec.structs.replace(manifest, user=user, folders=None, capture_id=None)
+        origin = self._source.archive.place if self._target.archive.is_local else None
+        manifest = msgspec.structs.replace(
+            manifest, user=user, folders=None, capture_id=None, copied_from=origin
+        )
         sent, there = None, self._whole_there(key)
         if there:
-            self.is_exposed |= exposure.lacks_masking(masker, manifest, self._remote, there)
+            self.is_exposed |= exposure.lacks_masking(masker, manifest, self._target, there)
         else:
             sent = there = self._put_segments(manifest)
-            self._remote.put_manifest(sent)
+            self._target.put_manifest(sent)
             self.is_exposed |= receipt.is_exposed and (self._is_blind or key in self._listed)
         # The log entry comes last, so a push that was killed may have left it out.
-        archive = self._remote.archive
+        archive = self._target.archive
         archive.put_log_entry(there.snapshot, encrypted=bool(archive.cipher.suffix))
         receipt.record(manifest, is_as_sent=sent is not None)
         return sent
+
+    def _read(self, segment: Segment) -> bytes:
+        return self._read_with_frame(segment)[0]
 
     def _note_exposure(self) -> None:
         self.is_exposed = self._receipt.is_exposed = True
@@ -104,7 +118,7 @@ class SessionUpload:
     def _whole_there(self, key: str) -> Manifest | None:
         if key in self._listed:
             with suppress(AccessDenied, Damaged, KeyNeeded):  # what cannot be checked is sent again
-                there = self._remote.read_manifest(key)
+                there = self._target.read_manifest(key)
                 if all(segment.key in self._listed for segment in there.segments):
                     return there
         return None
@@ -144,24 +158,24 @@ class SessionUpload:
 
         digest, frame, count = self._masked(piece)
         key = keys.segment_key(digest, keys.holds_whole_rows(piece.segment.key))
-        key += self._remote.archive.cipher.suffix
+        key += self._target.archive.cipher.suffix
         content_name = keys.undated(key)
         if content_name not in self._there:
             earlier = known.segment.key if known and self._is_blind and self._may_build else ""
             may_be_there = keys.undated(earlier) == content_name and _may_build_on(earlier)
             if may_be_there:
                 key = earlier
-            self._remote.put_segment(key, frame, tags, may_be_there=may_be_there)
+            self._target.put_segment(key, frame, tags, may_be_there=may_be_there)
             self._there[content_name] = key
         segment = Segment(self._there[content_name], piece.segment.size, len(frame))
         return Sent(segment, count, masking)
 
     def _masked(self, piece: Piece) -> tuple[str, bytes, int]:
         """Return the masked content's digest and frame, and how many secrets it had."""
-        content, frame = self._local.read_with_frame(piece.segment)
+        content, frame = self._read_with_frame(piece.segment)
         masked, count = self.masker.mask(
             piece,
-            lambda segment: content if segment is piece.segment else self._local.read(segment),
+            lambda segment: content if segment is piece.segment else self._source.read(segment),
         )
         if masked == content:
             return piece.segment.digest, frame, count

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from archiver.agents.contract import Read, Restoration, RestoredFile, SavedSession
+from archiver.agents.contract import Agent, Read, Restoration, RestoredFile, SavedSession
 from archiver.capture import files
-from archiver.errors import NotFound
+from archiver.errors import ArchiverError, NotFound
 from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.reader import Reader
@@ -37,11 +37,40 @@ def restore(
     agent = session.agent
     history.require_compaction(session, compaction)
     saved = _saved(reader, session, project, compaction)
-    reason = "it is cut at a compaction" if compaction else "you asked for that" if fork else None
-    reason = reason or agent.why_new_id(saved) or _obstacle(session, saved)
-    session_id = str(uuid.uuid4()) if reason else saved.session_id
-    restoration = agent.restore(saved, session_id)
-    kept = _write(session, session_id, project, restoration)
+    if compaction:
+        reason: str | None = "it is cut at a compaction"
+    elif fork:
+        reason = "you asked for that"
+    else:
+        reason = agent.why_new_id(saved) or _obstacle(session, saved)
+    return _restore_as(session, saved, str(uuid.uuid4()) if reason else saved.session_id, reason)
+
+
+def restore_if_absent(reader: Reader, session: Session) -> Restored | None:
+    """Put a session back in its own project, unless the agent has it."""
+    manifest, agent = session.newest.manifest, session.agent
+    if not (
+        manifest.project and os.path.isabs(manifest.project) and manifest.project.isprintable()
+    ):
+        raise ArchiverError("its project is no folder of this machine; restore it with --cwd")
+    saved = _saved(reader, session, os.path.realpath(manifest.project), None)
+    new_id = str(uuid.uuid5(uuid.NAMESPACE_URL, manifest.snapshot.ref))
+    if any(_is_here(agent, each) for each in (saved.session_id, new_id)):
+        return None
+    reason = agent.why_new_id(saved) or _obstacle(session, saved)
+    return _restore_as(session, saved, new_id if reason else saved.session_id, reason)
+
+
+def _is_here(agent: Agent, session_id: str) -> bool:
+    last_known = sessions.SessionState(keys.name_of(session_id)).transcript_path
+    return agent.hook.find(last_known, session_id) is not None
+
+
+def _restore_as(
+    session: Session, saved: SavedSession, session_id: str, reason: str | None
+) -> Restored:
+    restoration = session.agent.restore(saved, session_id)
+    kept = _write(session, session_id, saved.project, restoration)
     return Restored(session_id, restoration.files[-1].path, restoration.command, reason, kept)
 
 

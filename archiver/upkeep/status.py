@@ -2,26 +2,34 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
 
 import msgspec
 
 from archiver.agents import hook_file
+from archiver.agents.contract import Agent
+from archiver.agents.hook_file import HookFile
 from archiver.capture import spool
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.archive import StoredSession
 from archiver.plugin_host import agents, registry
 from archiver.reading import listing, room
+from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import decisions, home, problems, store
+from archiver.system.text import without_credentials
 from archiver.transfer import destinations, queueing, queues
 from archiver.transfer.permission import Hold
 from archiver.transfer.queues import Queue
+from archiver.upkeep import obstacles
+
+_INSTALL = "archiver install"
 
 
 class DestinationStatus(msgspec.Struct):
+    """What one destination is owed, and why it may not have it."""
+
     name: str
     url: str | None
     """None if the valid settings no longer have it."""
@@ -33,10 +41,13 @@ class DestinationStatus(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
+    """What `archiver status --json` prints."""
+
     ok: bool
     home: str
     user: str
     installed_in: list[str]
+    environment_url: str | None
     sessions: int
     snapshots: int
     newest: str | None
@@ -57,7 +68,7 @@ def gather(warn: Callable[[str], object]) -> Status:
     places = _destinations(policy, newest, excluded)
     installed_in, broken_hooks = _hooks(warn)
 
-    blocking = [policy.error, *broken_hooks]
+    blocking = [policy.error, *broken_hooks, *obstacles.to_uploads(policy)]
     blocking += [problems.Problem(topic).message for topic in (problems.SPOOL, problems.SWEEP)]
     blocking += [destinations.describe_stranded(q, policy) for q in destinations.stranded(policy)]
     others = [problems.Problem(problems.HOOK).message]
@@ -67,6 +78,7 @@ def gather(warn: Callable[[str], object]) -> Status:
         home=home.path(),
         user=policy.user,
         installed_in=installed_in,
+        environment_url=without_credentials(environment.url() or "") or None,
         sessions=len(newest),
         snapshots=len(entries),
         newest=entries[-1].snapshot.created if entries else None,
@@ -108,20 +120,34 @@ def _status(name: str, url: str | None, queue: Queue, held: dict[str, Hold]) -> 
 
 def _hooks(warn: Callable[[str], object]) -> tuple[list[str], list[str]]:
     """Return the settings files that have the hook, and why any of those hooks cannot run."""
-    installed_in, broken = list[str](), []
-    for agent, project in product(agents.every(), (None, os.getcwd())):
+    installed_in, broken = list[str](), list[str]()
+    for agent in agents.every():
+        before = len(installed_in)
+        for file, install in _hook_files(agent, warn):
+            if file.is_registered and file.path not in installed_in:
+                installed_in.append(file.path)
+                broken += _faults_of(file, install)
+        if len(installed_in) > before:
+            broken += obstacles.to_hooks([agent])
+    return installed_in, broken
+
+
+def _hook_files(agent: Agent, warn: Callable[[str], object]) -> Iterator[tuple[HookFile, str]]:
+    """Yield each file that the client reads hooks from, with the command that writes it, if any."""
+    for project, command in ((None, _INSTALL), (os.getcwd(), f"{_INSTALL} --scope project")):
         try:
-            file = agent.hook_file(project)
+            if file := agent.hook_file(project):
+                yield file, command
         except (ArchiverError, OSError) as error:
             warn(describe(error))
-            continue
-        if not file or not file.is_registered or file.path in installed_in:
-            continue
-        installed_in.append(file.path)
-        install = "archiver install" + " --scope project" * bool(project) + file.agent_option
-        for entry in file.entries(file.events[0]).values():
-            if cause := hook_file.why_it_cannot_run(entry, is_users_own=not project):
-                broken.append(f"the hook in {file.path} cannot run: {cause}; run `{install}`")
-        if step := file.next_step():
-            broken.append(step)
-    return installed_in, broken
+    for file in (*agent.managed_hook_files(), *agent.shared_hook_files(os.getcwd())):
+        yield file, ""
+
+
+def _faults_of(file: HookFile, install: str) -> Iterator[str]:
+    advice = f"; run `{install}{file.agent_option}`" if install else ""
+    for entry in file.entries(file.events[0]).values():
+        if cause := hook_file.why_it_cannot_run(entry, is_users_own=install == _INSTALL):
+            yield f"the hook in {file.path} cannot run: {cause}{advice}"
+    if step := file.next_step():
+        yield step

@@ -10,11 +10,13 @@ from unittest.mock import patch
 from archiver_claude.agent import AGENT
 
 import archiver
+from archiver import api
 from archiver.capture import save, seal, tidying
 from archiver.settings.policy import Policy
 from archiver.state import store
 from archiver.transfer import confirming, destinations, push, queueing
 from archiver.upkeep import removal, restore
+from archiver.upkeep.copying import Copy
 from tests.support import invariants
 from tests.support.inside import run_hook
 from tests.support.machine import files_in
@@ -104,7 +106,7 @@ def reads_during_turns(world):
     with suppress(archiver.NotFound):
         before = _reader("local").read(session.id)
         reader = _reader("local")
-        with _interrupted_by_turns(world, session):
+        with _interrupted_by_turns(world, session), patch.object(api, "seal_waiting"):
             assert reader.read(session.id).startswith(before), "a reader got other bytes"
 
 
@@ -238,11 +240,11 @@ def pushes_all(world):
 
 
 def copies_by_name(world):
-    [destination] = destinations.configured(policy := Policy())
-    with suppress(archiver.ArchiverError):
+    [destination] = destinations.configured(Policy())
+    with suppress(archiver.ArchiverError, OSError):
         stored = _reader("local").session(name := world.pick().id).newest.folder
         world.deleted_there.discard((world.machine, name))
-        queueing.queue_by_name(stored, destination, policy)
+        Copy(stored.archive, destination, archiver.Filters()).run(stored)
 
 
 def _reader(name):

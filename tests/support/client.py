@@ -76,6 +76,7 @@ class Client:
         """The conversation's requests, as text. The summariser's are in `summary_requests`."""
         self.summary_requests = []
         self.events = []
+        self.launcher = []
         self.allowed_tools = "Bash,Agent,Write"
         self._script = deque()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Api)
@@ -149,7 +150,14 @@ class Client:
         usual = (
             f"-p --verbose --output-format stream-json --model {MODEL} --permission-mode default"
         )
-        return [program, *usual.split(), "--allowedTools", self.allowed_tools, *flags]
+        return [
+            *self.launcher,
+            program,
+            *usual.split(),
+            "--allowedTools",
+            self.allowed_tools,
+            *flags,
+        ]
 
     def _environment(self):
         return self.machine.env | {

@@ -45,6 +45,7 @@ class Machine:
             "LANG": "C.UTF-8",
             "CLAUDE_CONFIG_DIR": str(self.claude),
             "ARCHIVER_HOME": str(self.archiver_home),
+            "ARCHIVER_SYSTEM_CONFIG": str(self.home / "etc" / "config.toml"),
             "AWS_ENDPOINT_URL": NOBODY_LISTENS,
             "STORAGE_EMULATOR_HOST": NOBODY_LISTENS,
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -151,8 +152,14 @@ def manifests_in(root):
     return [json.loads(path.read_bytes()) for path in paths]
 
 
+def is_about_sessions(key):
+    """Tell an archive's objects from the marks of who has joined, and of a backdated change."""
+    return "/machines/" not in key and not key.endswith("~backdated")
+
+
 def files_in(root):
-    return sorted(path for path in Path(root).rglob("*") if path.is_file())
+    paths = (path for path in Path(root).rglob("*") if is_about_sessions(path.as_posix()))
+    return sorted(path for path in paths if path.is_file())
 
 
 def backdate(path, days):

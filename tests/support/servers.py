@@ -1,5 +1,6 @@
 """Real servers on loopback, and a relay that can fail in the ways that networks do."""
 
+import base64
 import json
 import os
 import re
@@ -12,12 +13,15 @@ import threading
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
 import botocore.session
+import psutil
 import pytest
 
-from tests.support.machine import eventually
+from tests.support.machine import eventually, is_about_sessions
 
 
 def program(*names):
@@ -95,15 +99,16 @@ class S3:
 
     def keys(self, bucket):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=bucket)
-        return [item["Key"] for page in pages for item in page.get("Contents", ())]
+        found = (item["Key"] for page in pages for item in page.get("Contents", ()))
+        return list(filter(is_about_sessions, found))
 
     def metadata(self, bucket, key):
         found = self.client.head_object(Bucket=bucket, Key=key)["Metadata"]
         return {name.lower().replace("-", "_"): value for name, value in found.items()}
 
-    def user_with(self, policy):
+    def user_with(self, policy, name=None):
         """Make a MinIO user with an IAM policy, and return its variables."""
-        name, secret = f"user-{uuid.uuid4().hex[:8]}", uuid.uuid4().hex
+        name, secret = name or f"user-{uuid.uuid4().hex[:8]}", uuid.uuid4().hex
         (document := self.home / f"{name}.json").write_text(policy)
         host = self.endpoint.replace("//", f"//{self.KEY}:{self.SECRET}@")
         for step in (
@@ -167,7 +172,8 @@ class Gcs:
         return [bucket["name"] for bucket in self._api("b").get("items") or ()]
 
     def objects(self, bucket):
-        return self._api(f"b/{bucket}/o").get("items") or []
+        found = self._api(f"b/{bucket}/o").get("items") or []
+        return [item for item in found if is_about_sessions(item["name"])]
 
 
 @contextmanager
@@ -197,6 +203,92 @@ def webdav_server(folder):
     command = [Path(sys.executable).with_name("wsgidav"), "--config", folder / "dav.json"]
     with serving(command, port, folder) as endpoint:
         yield {"base_url": endpoint, "auth": ["dav", "dav-password"]}
+
+
+class Azure:
+    """Azurite, with two accounts."""
+
+    ACCOUNTS = ("ours", "theirs")
+    KEY = base64.b64encode(b"a key for tests only").decode()
+
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+
+    def connection_string(self, account="ours"):
+        return (
+            f"DefaultEndpointsProtocol=http;AccountName={account};AccountKey={self.KEY};"
+            f"BlobEndpoint={self.endpoint}/{account};"
+        )
+
+    def container(self, name, account="ours"):
+        from azure.storage.blob import ContainerClient
+
+        return ContainerClient.from_connection_string(self.connection_string(account), name)
+
+    def new_container(self):
+        """Make one of the same name in each account."""
+        name = f"team-{uuid.uuid4().hex[:12]}"
+        for account in self.ACCOUNTS:
+            self.container(name, account).create_container()
+        return name
+
+
+@contextmanager
+def azure_server(folder):
+    port, accounts = free_port(), ";".join(f"{name}:{Azure.KEY}" for name in Azure.ACCOUNTS)
+    flags = f"--blobPort {port} --inMemoryPersistence --skipApiVersionCheck --disableTelemetry -s"
+    command = [program("azurite-blob"), *flags.split()]
+    with serving(command, port, folder, {"AZURITE_ACCOUNTS": accounts}) as endpoint:
+        yield Azure(endpoint)
+
+
+class Sftp(NamedTuple):
+    url: str
+    options: dict
+    known_host: str
+
+
+@contextmanager
+def sftp_server(folder):
+    """Start OpenSSH, without the extension that lets a rename replace a file."""
+    sshd, port = program("sshd", "/usr/sbin/sshd"), free_port()
+    for name in ("host", "user"):
+        keygen = [program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name]
+        subprocess.run(keygen, check=True)
+    (folder / "sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
+        f"AuthorizedKeysFile {folder}/user.pub\nSubsystem sftp internal-sftp -P posix-rename\n"
+    )
+    with suppress(PermissionError):  # only root's sshd needs it
+        os.makedirs("/run/sshd", exist_ok=True)
+    with serving([sshd, "-D", "-f", folder / "sshd_config"], port, folder):
+        login = {"key_filename": f"{folder}/user", "look_for_keys": False, "allow_agent": False}
+        host = f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}"
+        yield Sftp(f"sftp://{psutil.Process().username()}@127.0.0.1:{port}", login, host)
+
+
+@contextmanager
+def answering(answer):
+    """Serve HTTP with a function from a request's handler to a status and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = answer(self)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = do_POST = do_DELETE = respond
+
+        def log_message(self, *message):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 class Relay:

@@ -68,6 +68,7 @@ class Masker:
     def __init__(self, *, builtin: bool = True, patterns: Sequence[str] = ()) -> None:
         self.builtin = builtin
         self._patterns = [team_patterns.compiled(pattern) for pattern in patterns]
+        self.has_rules = builtin or bool(patterns)
         self.fingerprint = keys.short_hash(builtin and rules.fingerprint(), *patterns)
 
     def scan(self, text: Text) -> Findings:

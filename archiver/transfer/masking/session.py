@@ -104,6 +104,8 @@ class SessionMasker:
         return Copies(self.known)
 
     def _scan(self, piece: Piece) -> Findings | None:
+        if not self._masker.has_rules:
+            return None
         try:
             return self._masker.scan(piece.text(self._read))
         except Damaged:  # masking it meets this again, and reports it

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from archiver.agents import names
 from archiver.agents.contract import Agent, LiveSession, OnError, Restoration, SavedSession
+from archiver.agents.hook_file import HookFile
 from archiver.agents.rows import Parse, Row
 from archiver.system import posix
 from archiver_claude import paths, plans, queued, rows, settings
@@ -73,6 +74,15 @@ class Claude(Agent):
 
     def hook_file(self, project: str | None) -> settings.Settings:
         return settings.Settings(self.name, settings.path_for(project))
+
+    def managed_hook_files(self) -> list[HookFile]:
+        return settings.readable(settings.managed_paths())
+
+    def shared_hook_files(self, project: str) -> list[HookFile]:
+        return settings.readable([settings.shared_path(project)])
+
+    def why_hooks_are_off(self, project: str) -> str | None:
+        return settings.why_hooks_are_off(project)
 
     def why_new_id(self, saved: SavedSession) -> str | None:
         from archiver_claude import restoring

@@ -19,6 +19,20 @@ def archiver_open_storage(url: str, options: Mapping[str, Any]) -> archiver.Stor
         *fsspec.registry,
     }:
         return None
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        raise archiver.AccessDenied(
+            f"{scheme}:// needs a package ({error}); use `archiver plugins install`"
+        ) from error
+    if scheme in ("sftp", "ssh"):
+        from archiver_fsspec.sftp import SftpStorage
+
+        return SftpStorage(url, options)
+    if scheme in ("az", "abfs", "abfss"):
+        from archiver_fsspec.azure import AzureStorage
+
+        return AzureStorage(url, options)
     from archiver_fsspec.storage import FsspecStorage
 
     return FsspecStorage(url, options)

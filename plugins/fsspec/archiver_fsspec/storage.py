@@ -12,24 +12,17 @@ import fsspec
 
 import archiver
 
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
 _REFUSAL = "auth|forbidden|permission|host key|known_hosts|login|notfound|error_perm"
-_OBJECT_STORES = {"abfs", "az", "oci", "oss", "lakefs", "tos"}
+_OBJECT_STORES = {"abfs", "abfss", "az", "oci", "oss", "lakefs", "tos"}
 
 
 class FsspecStorage(archiver.Storage):
+    """A folder or a prefix on a file system, which gets one call at a time."""
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         scheme = url.partition(":")[0]
-        try:
-            fsspec.get_filesystem_class(scheme)
-        except ImportError as error:
-            raise archiver.AccessDenied(
-                f"{scheme}:// needs a package ({error}); use `archiver plugins install`"
-            ) from error
-        if scheme in ("sftp", "ssh"):
-            from archiver_fsspec.sftp import KnownHostsFileSystem
-
-            fsspec.register_implementation(scheme, KnownHostsFileSystem, clobber=True)
+        self.required_modules = (fsspec.get_filesystem_class(scheme).__module__.partition(".")[0],)
         self._url = url
         # TOML has no tuples, and some file systems take nothing else, as for a login.
         self._options = {
@@ -40,22 +33,23 @@ class FsspecStorage(archiver.Storage):
         self._lock = threading.Lock()  # few file systems are safe to share between threads
         self._connection: tuple[Any, str] | None = None
 
+    def _open(self) -> tuple[Any, str]:
+        fs, root = fsspec.url_to_fs(self._url, skip_instance_cache=True, **self._options)
+        return fs, root.rstrip("/")
+
     @contextmanager
     def _connected(self) -> Iterator[tuple[Any, str]]:
         with self._lock:
             try:
                 if not self._connection:
-                    fs, root = fsspec.url_to_fs(
-                        self._url, skip_instance_cache=True, **self._options
-                    )
-                    self._connection = fs, root.rstrip("/")
+                    self._connection = self._open()
                 self._connection[0].invalidate_cache()
                 yield self._connection
             except archiver.StorageError:
                 raise
             except Exception as error:  # each file system has errors of its own
                 self._connection = None
-                raise _translate(error) from error
+                raise translate(error) from error
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         with self._connected() as (fs, root):
@@ -64,7 +58,7 @@ class FsspecStorage(archiver.Storage):
                 fs.pipe_file(path, data)
                 return
             folder = posixpath.dirname(path)
-            partial = f"{folder}/{_PARTIAL}{os.urandom(8).hex()}"
+            partial = f"{folder}/{PARTIAL}{os.urandom(8).hex()}"
             if not fs.isdir(folder):
                 fs.makedirs(folder, exist_ok=True)
             fs.pipe_file(partial, data)
@@ -125,7 +119,7 @@ class FsspecStorage(archiver.Storage):
                 yield folder + slash + name, info["type"] == "directory"
 
 
-def _translate(error: Exception) -> archiver.StorageError:
+def translate(error: Exception) -> archiver.StorageError:
     status = getattr(error, "status_code", None) or getattr(error, "status", None)
     words = f"{type(error).__name__} {error}".lower()
     refused = re.search(_REFUSAL, words)

@@ -1,4 +1,4 @@
-"""A storage on gcsfs's session and credentials.
+"""A storage on gcsfs's credentials.
 
 It makes the JSON API's calls itself, since gcsfs retries for a minute on its own, a refusal too,
 and reports a missing bucket as a missing file.
@@ -6,9 +6,7 @@ and reports a missing bucket as a missing file.
 
 import base64
 import hashlib
-import inspect
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -16,18 +14,10 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
-from fsspec.asyn import sync
-from gcsfs.core import GCSFileSystem
-from google.auth import exceptions
 
 import archiver
+from archiver_gcs.client import GOOGLE, LOGIN, OPTIONS, Client
 
-_GOOGLE = "https://storage.googleapis.com"
-_LOGIN = "run `gcloud auth application-default login`"
-_FILE_SYSTEM_OPTIONS = set(inspect.signature(GCSFileSystem.__init__).parameters) - {
-    "self",
-    "kwargs",
-}
 _OWN_OPTIONS = {"kms_key_name", "storage_class"}
 _SOFT = "soft-deleted-"
 _ALREADY_EXISTS = re.compile(
@@ -57,32 +47,26 @@ def _md5(data: bytes) -> str:
 
 
 class GcsStorage(archiver.Storage):
+    """A prefix in a bucket."""
+
+    required_modules = ("gcsfs",)
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._bucket, _, prefix = url.partition("://")[2].partition("/")
         self._root = prefix.strip("/") + "/" if prefix.strip("/") else ""
         self._options = options
-        for name in options.keys() - _FILE_SYSTEM_OPTIONS - _OWN_OPTIONS:
+        for name in options.keys() - OPTIONS - _OWN_OPTIONS:
             raise archiver.AccessDenied(
                 f"GCS has no option {name!r}; it takes gcsfs's, kms_key_name and storage_class"
             )
-        endpoint = options.get("endpoint_url", os.environ.get("STORAGE_EMULATOR_HOST")) or _GOOGLE
-        self._endpoint = (endpoint if "://" in endpoint else f"http://{endpoint}").rstrip("/")
-        # Left to itself, gcsfs falls back to no credentials. Only an emulator should get that.
-        token = "anon" if self._endpoint.startswith("http://") else "google_default"
-        passed = {"token": token, "access": "read_write"} | {
-            n: options[n] for n in options.keys() - _OWN_OPTIONS
-        }
-        try:
-            self._fs = GCSFileSystem(
-                skip_instance_cache=True, **passed | {"endpoint_url": self._endpoint}
-            )
-        except (exceptions.TransportError, ConnectionError, TimeoutError) as error:
-            raise archiver.StorageError(f"cannot reach Google's token server: {error}") from error
-        except (exceptions.GoogleAuthError, ValueError, OSError) as error:
-            raise archiver.AccessDenied(
-                f"no usable Google credentials ({type(error).__name__}); {_LOGIN}"
-            ) from error
+        self._client = Client({name: options[name] for name in options.keys() - _OWN_OPTIONS})
         self._objects = f"/storage/v1/b/{quote(self._bucket, safe='')}/o"
+
+    def connect(self) -> None:
+        self._client.connect()
+
+    def close(self) -> None:
+        self._client.close()
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         # Overwriting needs the right to delete, which a repeated put must do without.
@@ -175,7 +159,7 @@ class GcsStorage(archiver.Storage):
             self._request("DELETE", self._object(key), {"generation": version})
 
     def pinned_options(self) -> Mapping[str, str]:
-        return {"endpoint_url": "" if self._endpoint == _GOOGLE else self._endpoint}
+        return {"endpoint_url": "" if self._client.endpoint == GOOGLE else self._client.endpoint}
 
     def _object(self, key: str) -> str:
         return f"{self._objects}/{quote(self._root + key, safe='')}"
@@ -191,23 +175,9 @@ class GcsStorage(archiver.Storage):
             query["pageToken"] = page["nextPageToken"]
 
     def _request(self, method: str, path: str, query: dict[str, str], body: object = None) -> bytes:
-        headers: dict[str, str] = {}
-        try:
-            self._fs.credentials.apply(headers)
-            status, data = sync(self._fs.loop, self._exchange, method, path, query, headers, body)
-        except (aiohttp.ClientError, TimeoutError, exceptions.TransportError) as error:
-            raise archiver.StorageError(f"cannot reach {self._endpoint}: {error}") from error
-        except Exception as error:  # gcsfs wraps a failed refresh in an error of its own
-            if (
-                isinstance(error.__cause__ or error, exceptions.GoogleAuthError)
-                or getattr(error, "code", 0) == 401
-            ):
-                raise archiver.AccessDenied(
-                    f"the Google credentials have expired; {_LOGIN}"
-                ) from error
-            raise
+        status, data = self._client.request(method, path, query, body)
         if status < 300:
-            return bytes(data)
+            return data
         detail = data[:300].decode(errors="replace")
         answer = f"GCS answered {status} to a {method} in {self._bucket}: {detail}"
         if status == 400:
@@ -222,24 +192,8 @@ class GcsStorage(archiver.Storage):
             )
         if status == 401:
             raise archiver.AccessDenied(
-                f"the Google credentials were refused or have expired; {_LOGIN}"
+                f"the Google credentials were refused or have expired; {LOGIN}"
             )
-        raise (
-            archiver.StorageError
-            if status >= 500 or status in (408, 429)
-            else archiver.AccessDenied
-        )(answer)
-
-    async def _exchange(
-        self, method: str, path: str, query: dict[str, str], headers: dict[str, str], body: object
-    ) -> tuple[int, bytearray]:
-        session, parameters = await self._fs._set_session(), self._fs._get_params(query)
-        async with session.request(
-            method, self._endpoint + path, params=parameters, headers=headers, data=body
-        ) as response:
-            data = bytearray()
-            while len(data) <= archiver.MAX_OBJECT_SIZE and (
-                block := await response.content.readany()
-            ):
-                data += block
-            return response.status, data
+        if (status >= 500 and status != 501) or status in (408, 429):
+            raise archiver.StorageError(answer)
+        raise archiver.AccessDenied(answer)

@@ -6,43 +6,28 @@ folder, and can create a mistyped bucket.
 
 import base64
 import hashlib
-import inspect
-import logging
-import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import s3fs
-from aiobotocore.session import AioSession
-from fsspec.asyn import sync
+from fsspec.asyn import get_loop, sync
 
 import archiver
-from archiver_s3.errors import http_status, translate
+from archiver_s3 import connection
+from archiver_s3.errors import http_status, may_be_dropped_header, translate
 
-_FILE_SYSTEM_OPTIONS = set(inspect.signature(s3fs.S3FileSystem.__init__).parameters) - {
-    "self",
-    "kwargs",
-}
-_OWN_OPTIONS = {"profile", "region", "object_tags"}
-_CLIENT_DEFAULTS = {
-    "retries": {"total_max_attempts": 1},  # archiver retries, and keeps the deadlines
-    "max_pool_connections": 32,
-    "read_timeout": 600,
-    # Several S3-compatible services reject the newer checksums, so Content-MD5 stands in.
-    "request_checksum_calculation": "when_required",
-    "response_checksum_validation": "when_required",
-}
-
-
-# It logs, with a traceback, the very errors that it raises.
-logging.getLogger("aiobotocore").addHandler(logging.NullHandler())
+_OPERATIONS = ("PutObject", "GetObject", "ListObjectsV2", "ListObjectVersions", "DeleteObject")
+_DIRECTORY_BUCKET = "--x-s3"
 
 
 class S3Storage(archiver.Storage):
+    """A prefix in a bucket. An option that starts with a capital is a parameter of PutObject."""
+
+    harmless_options = ("region", "credentials")
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._bucket, _, prefix = url.partition("://")[2].partition("/")
         if not re.fullmatch(r"[\w.-]{1,255}", self._bucket):
@@ -50,53 +35,50 @@ class S3Storage(archiver.Storage):
                 "write the URL as s3://BUCKET/PREFIX, with no credentials in it"
             )
         self._root = prefix.strip("/") + "/" if prefix.strip("/") else ""
-        self._options = options
+        self._options = {name: value for name, value in options.items() if not name[:1].isupper()}
+        connection.check_names(self._options)
+        self._put_options = {name: options[name] for name in options.keys() - self._options.keys()}
+        self._put_options |= self._options.pop("s3_additional_kwargs", {})
+        if options.get("requester_pays"):
+            self._put_options["RequestPayer"] = "requester"
         self._has_create_only_put = True
         self._is_unversioned: bool | None = None  # as deletes have shown it
-        given = {name: value for name, value in options.items() if not name[:1].isupper()}
-        known = _FILE_SYSTEM_OPTIONS | _OWN_OPTIONS
-        for name in given.keys() - known:
-            nearest = "".join(
-                f"; did you mean {near!r}?" for near in get_close_matches(name, known, 1)
-            )
-            raise archiver.AccessDenied(f"S3 has no option {name!r}{nearest}")
-        self._put_options = {name: options[name] for name in options.keys() - given.keys()}
-        self._put_options |= given.pop("s3_additional_kwargs", {})
-        if given.get("requester_pays"):
-            self._put_options["RequestPayer"] = "requester"
-        self._profile = given.get("profile", _environment_profile())
-        try:
-            self._fs = _connect(given)
-            self._client = self._fs.s3
-        except Exception as error:
-            raise translate(error, self._bucket, self._profile) from error
-        self._client.meta.events.register("before-send.s3.PutObject", _send_small_body_at_once)
-        self._extras = {
-            name: self._extras_for(name)
-            for name in (
-                "PutObject",
-                "GetObject",
-                "ListObjectsV2",
-                "ListObjectVersions",
-                "DeleteObject",
-            )
-        }
+        self._tag_separator: str | None = None  # as puts have shown it
+
+    def connect(self) -> None:
         for name in self._put_options.keys() - self._extras["PutObject"].keys():
             raise archiver.AccessDenied(f"S3's PutObject has no parameter {name!r}")
 
-    def _extras_for(self, operation: str) -> dict[str, Any]:
-        accepted = self._client.meta.service_model.operation_model(operation).input_shape.members
-        chosen = {name: value for name, value in self._put_options.items() if name in accepted}
-        return chosen | {"Bucket": self._bucket}
+    @cached_property
+    def _file_system(self) -> Any:
+        try:
+            return connection.open_file_system(self._options)
+        except Exception as error:
+            raise translate(error, self._bucket, self._options) from error
+
+    @cached_property
+    def _client(self) -> Any:
+        return self._file_system.s3
+
+    @cached_property
+    def _extras(self) -> dict[str, dict[str, Any]]:
+        """By operation, the parameters that each of its requests has."""
+        found = {}
+        for operation in _OPERATIONS:
+            accepted = self._client.meta.service_model.operation_model(
+                operation
+            ).input_shape.members
+            chosen = {name: value for name, value in self._put_options.items() if name in accepted}
+            found[operation] = chosen | {"Bucket": self._bucket}
+        return found
 
     def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
-        self._run(self._client.put_object, **self._put_request(key, data, tags))
+        self._put(key, data, tags)
 
     def put_if_absent(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
         if self._has_create_only_put:
-            request = self._put_request(key, data, tags)
             try:
-                self._run(self._client.put_object, IfNoneMatch="*", **request)
+                self._put(key, data, tags, IfNoneMatch="*")
                 return
             except archiver.StorageError as error:
                 status = http_status(error.__cause__)
@@ -106,20 +88,35 @@ class S3Storage(archiver.Storage):
                 self._has_create_only_put = status not in (400, 501)
         self.put(key, data, tags)
 
-    def _put_request(self, key: str, data: bytes, tags: Mapping[str, str]) -> dict[str, Any]:
+    def _put(self, key: str, data: bytes, tags: Mapping[str, str], **condition: str) -> None:
+        """nginx drops a header with an underscore, which breaks the signature. Dashes pass."""
+        put, separator = self._client.put_object, self._tag_separator
+        try:
+            self._run(put, **condition, **self._put_request(key, data, tags, separator or "_"))
+        except archiver.AccessDenied as error:
+            if separator or not tags or not may_be_dropped_header(error.__cause__):
+                raise
+            self._run(put, **condition, **self._put_request(key, data, tags, "-"))
+            self._tag_separator = "-"
+        if tags and not self._tag_separator:
+            self._tag_separator = "_"
+
+    def _put_request(
+        self, key: str, data: bytes, tags: Mapping[str, str], separator: str
+    ) -> dict[str, Any]:
         request: dict[str, Any] = self._extras["PutObject"] | {
             "Key": self._root + key,
             "Body": data,
         }
-        request["ContentMD5"] = base64.b64encode(
-            hashlib.md5(data, usedforsecurity=False).digest()
-        ).decode()
+        digest = hashlib.md5(data, usedforsecurity=False).digest()
+        request["ContentMD5"] = base64.b64encode(digest).decode()
         # Metadata is ASCII, and 2 KB in all.
-        metadata = {name: quote(value, safe="")[:256] for name, value in tags.items()}
+        quoted = {name: quote(value, safe="")[:256] for name, value in tags.items()}
+        metadata = {name.replace("_", separator): value for name, value in quoted.items()}
         request["Metadata"] = request.get("Metadata", {}) | metadata
         if tags and self._options.get("object_tags"):
             request["Tagging"] = urlencode(
-                {name: value.replace("%", "=") for name, value in metadata.items()}
+                {n: value.replace("%", "=") for n, value in quoted.items()}
             )
         return request
 
@@ -130,10 +127,10 @@ class S3Storage(archiver.Storage):
         return self._download(key, VersionId=version)
 
     def _download(self, key: str, **version: str) -> bytes:
+        client, extras = self._client, self._extras["GetObject"]
+
         async def download() -> bytes:
-            response = await self._client.get_object(
-                Key=self._root + key, **version, **self._extras["GetObject"]
-            )
+            response = await client.get_object(Key=self._root + key, **version, **extras)
             data = bytearray()
             async with response["Body"]:
                 while len(data) <= archiver.MAX_OBJECT_SIZE and (
@@ -149,13 +146,15 @@ class S3Storage(archiver.Storage):
         return self.list_after(prefix, "")
 
     def list_after(self, prefix: str, start: str) -> Iterator[str]:
-        after = {"StartAfter": self._root + start} if start > prefix else {}
-        for page in self._pages(prefix, **after):
-            yield from (item["Key"].removeprefix(self._root) for item in page.get("Contents", ()))
+        may_skip = start > prefix and not self._bucket.endswith(_DIRECTORY_BUCKET)
+        for page in self._pages(prefix, **({"StartAfter": self._root + start} if may_skip else {})):
+            keys = (item["Key"].removeprefix(self._root) for item in page.get("Contents", ()))
+            yield from (key for key in keys if key > start and key.startswith(prefix))
 
     def folders(self, prefix: str) -> Iterator[str]:
         for page in self._pages(prefix, Delimiter="/"):
-            yield from (item["Prefix"].split("/")[-2] for item in page.get("CommonPrefixes", ()))
+            found = (item["Prefix"] for item in page.get("CommonPrefixes", ()))
+            yield from (f.split("/")[-2] for f in found if f.startswith(self._root + prefix))
 
     def delete(self, key: str) -> None:
         request = self._extras["DeleteObject"] | {"Key": self._root + key}
@@ -191,17 +190,14 @@ class S3Storage(archiver.Storage):
             }
 
     def pinned_options(self) -> Mapping[str, str]:
-        endpoint: str = self._client.meta.endpoint_url
-        is_amazon = re.fullmatch(r"https://s3(\.[a-z0-9-]+)?\.amazonaws\.com(\.cn)?", endpoint)
-        pinned = {"profile": _environment_profile()}
-        if "endpoint_url" not in self._options.get("client_kwargs", {}):
-            pinned["endpoint_url"] = "" if is_amazon else endpoint
-        return pinned
+        return connection.pinned_options(self._client, self._options)
 
     def close(self) -> None:
         self._run(self._client.close)
 
     def _pages(self, prefix: str, **request: str) -> Iterator[dict[str, Any]]:
+        if self._bucket.endswith(_DIRECTORY_BUCKET):  # it lists only whole folders
+            prefix = prefix[: prefix.rfind("/") + 1]
         request |= self._extras["ListObjectsV2"] | {"Prefix": self._root + prefix}
         while True:
             page = self._run(self._client.list_objects_v2, **request)
@@ -212,38 +208,6 @@ class S3Storage(archiver.Storage):
 
     def _run(self, call: Callable[..., Awaitable[Any]], **request: Any) -> Any:
         try:
-            return sync(self._fs.loop, call, **request)
+            return sync(get_loop(), call, **request)
         except Exception as error:
-            raise translate(error, self._bucket, self._profile, request.get("Key")) from error
-
-
-def _send_small_body_at_once(request: Any, **event: object) -> None:
-    """`Expect: 100-continue` costs a round trip, and for an empty body the connection too."""
-    # A create-only put is usually refused, and then the round trip spares the body.
-    small = 1 << 15 if "If-None-Match" in request.headers else 1 << 20
-    if int(request.headers.get("Content-Length", 0)) < small:
-        request.headers.pop("Expect", None)
-
-
-def _environment_profile() -> str:
-    return os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE") or ""
-
-
-def _connect(options: Mapping[str, Any]) -> s3fs.S3FileSystem:
-    """An option that is present but empty means the default, whatever the environment says."""
-    profile, endpoint = options.get("profile"), options.get("endpoint_url")
-    variables = {"profile": (None, None, None, None)} if profile == "" else None
-    session = AioSession(session_vars=variables, profile=profile or None)
-    # No date in a reply is used, and parsing them is most of a listing's time.
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
-    config = _CLIENT_DEFAULTS | (
-        {"ignore_configured_endpoint_urls": True} if endpoint == "" else {}
-    )
-    region = {"region_name": options["region"]} if options.get("region") else {}
-    passed = {name: value for name, value in options.items() if name not in _OWN_OPTIONS} | {
-        "session": session,
-        "endpoint_url": endpoint or None,
-        "config_kwargs": config | options.get("config_kwargs", {}),
-        "client_kwargs": region | options.get("client_kwargs", {}),
-    }
-    return s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False, **passed)
+            raise translate(error, self._bucket, self._options, request.get("Key")) from error
