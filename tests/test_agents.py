@@ -1,6 +1,7 @@
 """Agents other than Claude Code, without their clients: bundled ones, and a stranger's."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -349,7 +350,7 @@ def test_the_tutorials_agent_works_through_every_command(machine, pear, bucket):
     row = machine.json("list", "--agent", "pear", "--from", "team")[0]
     assert (row["event"], row["project"]) == ("PreCompact", "/work/shop")
     assert [hit["before_compaction"] for hit in machine.json("search", "cart")] == [1]
-    assert "## Assistant\n\nIt is fixed." in machine("show", "pear-1").out
+    assert re.search(r"## Assistant · \w+\n\nIt is fixed.", machine("show", "pear-1").out)
     assert machine.json("stats")["total"]["compactions"] == 1
     resume = machine("restore", "pear-1", "--compaction", 1).out
     restored = Path(pear).with_name(resume.split()[-1] + ".jsonl")

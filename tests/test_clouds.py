@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import paramiko
 import pytest
@@ -94,9 +95,11 @@ def test_sftp_refuses_a_host_that_is_not_known(machine):
     with socket.create_server(("127.0.0.1", 0)) as listener:
 
         def greet():
-            transport = paramiko.Transport(listener.accept()[0])
-            transport.add_server_key(paramiko.ECDSAKey.generate())
-            transport.start_server(threading.Event(), paramiko.ServerInterface())
+            with suppress(OSError):  # the listener is closed
+                while True:
+                    transport = paramiko.Transport(listener.accept()[0])
+                    transport.add_server_key(paramiko.ECDSAKey.generate())
+                    transport.start_server(threading.Event(), paramiko.ServerInterface())
 
         threading.Thread(target=greet, daemon=True).start()
         url = f"sftp://ada:pw@127.0.0.1:{listener.getsockname()[1]}/archive"

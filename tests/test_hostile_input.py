@@ -10,7 +10,7 @@ from datetime import datetime
 import msgspec
 import pytest
 import zstandard
-from archiver_claude import conversation, rows
+from archiver_claude import blocks, conversation, rows, strings
 from archiver_claude.agent import AGENT
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -172,7 +172,8 @@ def test_any_line_gives_rows_of_well_formed_text(line):
     st.booleans(),
 )
 def test_long_text_is_decoded_in_pieces_that_add_up(monkeypatch, text, ascii_only):
-    monkeypatch.setattr(conversation, "PIECE_SIZE", 64)
+    monkeypatch.setattr(strings, "PIECE_SIZE", 64)
+    monkeypatch.setattr(blocks, "MOST_DECODED_WHOLE", 64)
     [row] = rows.parse(
         json.dumps(
             {"type": "assistant", "message": {"content": text}}, ensure_ascii=ascii_only

@@ -222,9 +222,9 @@ class TestOnceKnown:
 
         assert seen not in sent + self.sent(machine, session.says(f"Again {seen}"), bucket)
         assert plain in sent
-        own = b"".join(
-            p.read_bytes() for p in files_in(machine.archiver_home) if p.suffix != ".zst"
-        )
+        # The store and its index have the transcript's own text.
+        records = (p for p in files_in(machine.archiver_home) if p.parent.name != "cache")
+        own = b"".join(p.read_bytes() for p in records if p.suffix != ".zst")
         assert seen.encode() not in own and unseen.encode()[-6:].hex().encode() not in own
         assert (
             len(

@@ -72,7 +72,7 @@ def test_the_note_has_the_users_own_words_the_files_and_the_command(machine, ses
 
     note = recall(machine, session, token_count=180_000, context_window_size=200_000)
 
-    *lines, command = note.split("\n")
+    *lines, command, reading = note.split("\n")
     assert lines == [
         "This conversation was just compacted, at 180,000 tokens, 90% of the context window.",
         "The user's earlier messages, word for word:",
@@ -80,6 +80,7 @@ def test_the_note_has_the_users_own_words_the_files_and_the_command(machine, ses
         *["Files changed, latest first:", "- /shop/cart.py"],
     ]
     assert f"search --from local --session {session.id} WORDS" in command
+    assert f"show {session.id} --from local --around MESSAGE" in reading
 
 
 @pytest.mark.parametrize("chars", [None, 30, 700, 10_000])

@@ -142,7 +142,7 @@ def test_a_put_only_writer_commits_whole_snapshots_after_an_admins_delete(
     machine, session, minio, relay, new_machine, deleted
 ):
     bucket, admin = minio.new_bucket(), new_machine("admin")
-    policy = docs.blocks("teams.md", "json")[0].replace("acme", bucket)
+    policy = docs.policy("put-only writer").replace("acme", bucket)
     machine.env |= minio.user_with(policy.replace("${aws:username}", "ada"))
     machine.env["AWS_ENDPOINT_URL"] = relay.endpoint
     url = f"s3://{bucket}/claude"

@@ -205,7 +205,9 @@ class HookFile:
         target = os.path.realpath(self.path)
         posix.make_folder(os.path.dirname(target))
         mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o600
-        posix.write_file(target, [text.encode("utf-8", "backslashreplace")], mode=mode)
+        data = text.encode("utf-8", "backslashreplace")
+        posix.write_file(target, [data], mode=mode)
+        self._original, self._values = data, values
         return True
 
 

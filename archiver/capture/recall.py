@@ -21,6 +21,7 @@ _OPENING_SIZE = 1 << 20
 _REMEMBERED = 60
 _REMEMBERED_CHARS = 10_000
 _SHORTEST_TASK_BYTES = 16
+_FEWEST_TASK_WORDS = 3
 _PROMPTS_HEADING = "The user's earlier messages, word for word:"
 _LEFT_OUT = "\nSome of the user's messages are left out here."
 
@@ -70,7 +71,8 @@ def _worded(prompt: Entry) -> str:
 
 def _sets_a_task(prompt: str) -> bool:
     """Tell an instruction from an "ok" or a "1", which means nothing without its question."""
-    return len(prompt.encode("utf-8", "replace")) >= _SHORTEST_TASK_BYTES
+    is_long = len(prompt.encode("utf-8", "replace")) >= _SHORTEST_TASK_BYTES
+    return is_long or len(prompt.split()) >= _FEWEST_TASK_WORDS
 
 
 def _by_importance(prompts: list[str]) -> list[int]:

@@ -30,7 +30,10 @@ class Reader(Archives):
     """
 
     def __init__(
-        self, archives: list[Archive], warn: Callable[[str], object], catch_up: Callable[[], object]
+        self,
+        archives: list[Archive],
+        warn: Callable[[str], object],
+        catch_up: Callable[[], object] = lambda: None,
     ) -> None:
         """`catch_up` brings into the local store what hooks have just saved."""
         super().__init__(archives, warn)
