@@ -11,7 +11,7 @@ from archiver.settings.environment import URL_VARIABLE, place_of
 from archiver.settings.policy import Policy
 from archiver.state import decisions, home, sessions
 from archiver.state.decisions import Decisions
-from archiver.system import posix
+from archiver.system import disk
 from archiver.transfer import receipts
 from archiver.transfer.permission import Request
 from archiver.transfer.queues import Queue
@@ -23,9 +23,9 @@ _DESTINATIONS = ("state", "destinations")
 def run() -> None:
     with home.lock("upgrade"):
         policy = Policy()
-        for session in posix.names_in(home.path(*_SESSIONS)):
+        for session in disk.names_in(home.path(*_SESSIONS)):
             _upgrade_session(session, policy)
-        for destination_id in posix.names_in(home.path(*_DESTINATIONS)):
+        for destination_id in disk.names_in(home.path(*_DESTINATIONS)):
             _upgrade_destination(destination_id, policy)
         for folder in (_SESSIONS, _DESTINATIONS):
             shutil.rmtree(home.path(*folder), ignore_errors=True)
@@ -48,7 +48,7 @@ def _upgrade_session(session: str, policy: Policy) -> None:
     # A session that was never saved has a project only if a hook found that excluded.
     if project and (policy.first_excluded([project]) or not (state.user or absence)):
         decided.mark_excluded(project)
-    posix.remove(home.path(*_SESSIONS, session))
+    disk.remove(home.path(*_SESSIONS, session))
 
 
 def _upgrade_destination(destination_id: str, policy: Policy) -> None:
@@ -61,13 +61,13 @@ def _upgrade_destination(destination_id: str, policy: Policy) -> None:
 
     # Release 0.1.0 queued a snapshot older than its destination only for `push --all`.
     added = keys.snapshot_id(entry["since"] if entry else 0, "")
-    for name in posix.names_in(home.path(*old, "owed")):
+    for name in disk.names_in(home.path(*old, "owed")):
         session, _, snapshot_id = name.partition("~")
         request = Request.HISTORY if snapshot_id < added else Request.NEW
         queue.add(session, snapshot_id, home.load(*old, "owed", name).get("user"), request)
 
     place = queue.addressee().place
-    for session in posix.names_in(home.path(*old, "sent")):
+    for session in disk.names_in(home.path(*old, "sent")):
         receipt = home.load(*old, "sent", session)
         receipt["newest"] = max(receipt.get("snapshots") or [""])
         if place:

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from archiver.system import posix
+from archiver.system import disk
 from tests.support.machine import backdate, eventually, files_in, manifests_in, sessions_in
 from tests.support.servers import program
 
@@ -322,7 +322,7 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
     shown = []
     for stderr in (theirs, subprocess.PIPE):
         shutil.rmtree(bucket / "v1")
-        with posix.Lock(
+        with disk.Lock(
             str(machine.archiver_home / "locks" / f"push-{queue.name}")
         ):  # as if a worker were slow
             command = [*machine.program, "push", "--all"]
@@ -331,4 +331,4 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
             time.sleep(2)
         shown.append(process.communicate()[1])
 
-    assert b"pushing: 100%" in posix.read_available(ours, 5) and shown == [None, b""]
+    assert b"pushing: 100%" in disk.read_available(ours, 5) and shown == [None, b""]

@@ -10,7 +10,7 @@ from archiver.agents import trail
 from archiver.capture import seal, tidying
 from archiver.format import keys
 from archiver.state.decisions import Decisions
-from archiver.system import posix
+from archiver.system import disk
 from archiver.transfer import confirming, permission, queues, upload
 from tests.support import actions
 from tests.support.actions import compacts, pushes
@@ -56,7 +56,7 @@ def drop_the_ticket_first(patch):
     real = seal.read_ticket
 
     def read(descriptor):
-        posix.remove(seal.spool.waiting()[0])
+        disk.remove(seal.spool.waiting()[0])
         return real(descriptor)
 
     patch.setattr(seal, "read_ticket", read)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from archiver.state import store
-from archiver.system import posix
+from archiver.system import disk
 from archiver.upkeep import removal
 from tests.support.machine import backdate, files_in, manifests_in
 from tests.test_masking import TOKEN
@@ -131,14 +131,14 @@ def test_a_deleted_session_stays_deleted_and_leaves_no_word_behind(machine, buck
 
 def test_pruning_makes_room_on_a_full_disk(machine, session, monkeypatch):
     machine("save")
-    write_all = posix.write_all
+    write_all = disk.write_all
 
     def write_if_there_is_room(descriptor, blocks):
         if files_in(machine.store):
             raise OSError(errno.ENOSPC, "No space left on device")
         write_all(descriptor, blocks)
 
-    monkeypatch.setattr(posix, "write_all", write_if_there_is_room)
+    monkeypatch.setattr(disk, "write_all", write_if_there_is_room)
     old, _ = removal.older_than(archive := store.open_store(), time.time_ns(), None)
 
     assert removal.remove(archive, old, deleting=False) == 1
@@ -157,7 +157,7 @@ def test_deleting_on_a_disk_that_stays_full_leaves_no_hollow_snapshot(
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(posix, "write_all", refuse)
+        patch.setattr(disk, "write_all", refuse)
         removal.remove(archive, found, deleting=True)
 
     machine("verify")

@@ -13,7 +13,7 @@ from archiver.agents import jsonc
 from archiver.agents.hook import TIMEOUT_SECONDS
 from archiver.agents.names import DEFAULT_AGENT
 from archiver.errors import ArchiverError
-from archiver.system import posix
+from archiver.system import disk
 
 Json = dict[str, Any]
 
@@ -50,11 +50,11 @@ def keep_out_of_git(project: str, path: str) -> None:
             )
     ignore_file = os.path.join(folder, ".gitignore")
     if not os.path.exists(ignore_file):
-        posix.make_folder(folder)
-        posix.write_file(ignore_file, [f"{name}\n.gitignore\n".encode()], mode=0o644)
-    elif name.encode() not in (before := posix.read_file(ignore_file, 1 << 20)).splitlines():
+        disk.make_folder(folder)
+        disk.write_file(ignore_file, [f"{name}\n.gitignore\n".encode()], mode=0o644)
+    elif name.encode() not in (before := disk.read_file(ignore_file, 1 << 20)).splitlines():
         line_end = b"\n" if before and not before.endswith(b"\n") else b""
-        posix.write_file(ignore_file, [before, line_end, name.encode(), b"\n"], mode=0o644)
+        disk.write_file(ignore_file, [before, line_end, name.encode(), b"\n"], mode=0o644)
 
 
 def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
@@ -87,7 +87,7 @@ class HookFile:
     def __init__(self, agent: str, path: str) -> None:
         self.agent, self.path = agent, path
         try:
-            self._original = posix.read_file(path, 64 << 20)
+            self._original = disk.read_file(path, 64 << 20)
         except FileNotFoundError:
             self._original = b""
         self._values = self._parse()
@@ -203,10 +203,10 @@ class HookFile:
             return False
         text = self._text_of(values)
         target = os.path.realpath(self.path)
-        posix.make_folder(os.path.dirname(target))
+        disk.make_folder(os.path.dirname(target))
         mode = stat.S_IMODE(os.stat(target).st_mode) if os.path.exists(target) else 0o600
         data = text.encode("utf-8", "backslashreplace")
-        posix.write_file(target, [data], mode=mode)
+        disk.write_file(target, [data], mode=mode)
         self._original, self._values = data, values
         return True
 

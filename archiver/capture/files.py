@@ -15,7 +15,7 @@ from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.state import home
 from archiver.state.sessions import Stamp
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.span import Span
 from archiver.system.threads import CPU_WORKERS, in_order
 
@@ -26,7 +26,7 @@ THOROUGH_BUDGET = 4 << 20
 @contextmanager
 def opened(path: str) -> Iterator[tuple[Span, Stamp]]:
     """Yield all of a file as it is now, and its stamp."""
-    descriptor = posix.open_regular(path)
+    descriptor = disk.open_regular(path)
     try:
         status = os.fstat(descriptor)
         cutting.refuse_if_huge(path, status.st_size)

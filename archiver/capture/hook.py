@@ -19,7 +19,7 @@ from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, notes, problems
 from archiver.state.decisions import Decisions
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.text import one_line
 from archiver.transfer import queues
 from archiver.transfer.masking import fingerprints
@@ -97,7 +97,7 @@ def _may_block(session: str) -> bool:
 
 def _say(stream: int, text: str) -> None:
     try:
-        posix.write_all(stream, [text.encode("utf-8", "replace") + b"\n"])
+        disk.write_all(stream, [text.encode("utf-8", "replace") + b"\n"])
     except OSError:
         pass  # nobody is listening
 
@@ -263,10 +263,10 @@ class HookCall:
     def _open_files(self, transcript: str) -> dict[str, int]:
         """Open the transcript and, last, the file of the subagent that is compacting."""
         stem = names.file_stem(self.event.session_id, self.session)
-        files = {stem + ".jsonl": posix.open_regular(transcript)}
+        files = {stem + ".jsonl": disk.open_regular(transcript)}
         if self.event.agent_id and (found := self.hook.subagent_file(self.event, transcript)):
             name, path = found
-            files[names.sidecar_path(stem, name)] = posix.open_regular(path)
+            files[names.sidecar_path(stem, name)] = disk.open_regular(path)
         return files
 
     def _header(

@@ -12,7 +12,7 @@ from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, notes
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import Span, lines
 from archiver.system.text import one_line
 
@@ -28,7 +28,7 @@ _LEFT_OUT = "\nSome of the user's messages are left out here."
 
 def note_for(agent: str, session: str, transcript: str, policy: Policy) -> str | None:
     try:
-        with open(posix.open_regular(transcript), "rb") as file:
+        with open(disk.open_regular(transcript), "rb") as file:
             return _note(agents.named(agent), session, Span.whole(file.fileno()), policy)
     except (ArchiverError, OSError) as error:
         home.log(f"no recall note for session {session}: {describe(error)}")

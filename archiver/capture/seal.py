@@ -19,7 +19,7 @@ from archiver.format.snapshot import Snapshot
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import problems, sessions
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.text import count
 from archiver.transfer import queueing
 from archiver.transfer.queues import Queue
@@ -53,7 +53,7 @@ def seal_waiting() -> str | None:
         problems.report(problems.SPOOL, failure)
     elif os.path.isdir(spool.folder()):
         problems.clear(problems.SPOOL)
-        posix.remove_abandoned(spool.folder())
+        disk.remove_abandoned(spool.folder())
     announce(made)
     return failure
 
@@ -68,14 +68,14 @@ def announce(snapshots: list[Snapshot | None]) -> None:
 
 def _seal_ticket(ticket: str) -> Snapshot | None:
     try:
-        with posix.Lock(ticket, create=False), open(ticket, "rb") as file:
+        with disk.Lock(ticket, create=False), open(ticket, "rb") as file:
             try:
                 capture = read_ticket(file.fileno())
             except (ValueError, LookupError) as error:
                 _set_aside(ticket, error)
                 return None
             sealed = _seal_capture(ticket, capture)
-            posix.remove(ticket)
+            disk.remove(ticket)
         if sealed and sealed.is_untidy:
             tidying.tidy(spool.session_of(ticket))
     except FileNotFoundError as error:
@@ -87,7 +87,7 @@ def _seal_ticket(ticket: str) -> Snapshot | None:
 
 def _set_aside(ticket: str, error: Exception) -> None:
     if spool.is_turn(ticket):  # it was not synced, and had nothing of its own
-        posix.remove(ticket)
+        disk.remove(ticket)
         return
     aside = os.path.join(spool.folder(), "unreadable-" + os.path.basename(ticket))
     os.replace(ticket, aside)

@@ -12,7 +12,7 @@ import time
 from archiver.format import cutting, keys
 from archiver.state import home
 from archiver.state.sessions import SessionState, Stamp
-from archiver.system import posix, quick_json
+from archiver.system import disk, quick_json
 from archiver.system.span import Shrunk, Span
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ def folder() -> str:
 
 def waiting(session: str | None = None) -> list[str]:
     """Return the paths of all tickets, or of one session's, in the order for sealing."""
-    names = (name for name in posix.names_in(folder()) if name[:20].isdigit())
+    names = (name for name in disk.names_in(folder()) if name[:20].isdigit())
     return [f"{folder()}/{name}" for name in names if session in (None, session_of(name))]
 
 
@@ -46,23 +46,23 @@ def is_turn(ticket: str) -> bool:
     return ticket.rpartition("~")[0].endswith(_TURN)
 
 
-def removal_lock(*, removing: bool, wait: bool = False) -> posix.Lock:
+def removal_lock(*, removing: bool, wait: bool = False) -> disk.Lock:
     """Keep a hook from building on segments while they are being removed."""
     return home.lock("removal", shared=not removing, wait=wait)
 
 
 def submit_turn(session: str, header: dict[str, Any]) -> str:
     """Write a ticket that asks for a checkpoint. The client's file outlasts a power cut anyway."""
-    posix.make_folder(folder())
+    disk.make_folder(folder())
     line = quick_json.dumps(header | {"parts": [], "began": time.monotonic_ns()}) + "\n"
     ticket = _new_path(header["nonce"] + _TURN, session)
-    posix.write_file(ticket, [line.encode()], durable=False)
+    disk.write_file(ticket, [line.encode()], durable=False)
     return ticket
 
 
 def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple[str, int]:
     """Write a ticket for open files, by their paths in the manifest. Return it and its lock."""
-    posix.make_folder(folder())
+    disk.make_folder(folder())
     with removal_lock(removing=False) as may_build:
         stored = _stored_segments(SessionState(session)) if may_build else {}
         for _ in range(_READ_ATTEMPTS - 1):
@@ -99,7 +99,7 @@ def _write(
             yield from remainder.blocks()
 
     ticket = _new_path(header["nonce"], session)
-    return ticket, posix.publish(ticket, blocks())
+    return ticket, disk.publish(ticket, blocks())
 
 
 def _new_path(label: str, session: str) -> str:
@@ -114,7 +114,7 @@ def _stored_segments(state: SessionState) -> dict[str, Any]:
         return {}
     stored: dict[str, Any] = {}
     try:
-        manifest = posix.read_file(state.store_path(keys.manifest_key(state.newest)), 64 << 20)
+        manifest = disk.read_file(state.store_path(keys.manifest_key(state.newest)), 64 << 20)
         root = state.store_path("")
         for file in quick_json.loads(manifest)["files"]:
             stored[file["path"]] = segments = []
@@ -137,4 +137,4 @@ def is_on_disk(path: str, size: int | None) -> bool:
 
 
 def start_worker(*arguments: str, inherit: tuple[int, ...] = ()) -> None:
-    posix.spawn_detached([*posix.python_command("archiver.capture.worker"), *arguments], inherit)
+    disk.spawn_detached([*disk.python_command("archiver.capture.worker"), *arguments], inherit)

@@ -12,7 +12,7 @@ from archiver.format import cutting, keys
 from archiver.format.manifest import Segment
 from archiver.plugin_host import agents
 from archiver.state.sessions import Stamp
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import Span, lines
 
 LATE_ROWS_SECONDS = 0.3
@@ -126,5 +126,5 @@ def add_late_rows(ticket: int, transcript: int) -> None:
         if any(row.compaction for row in parse(line)):
             break
         size += len(line)
-    posix.write_all(ticket, late.first(size).blocks())
+    disk.write_all(ticket, late.first(size).blocks())
     os.fsync(ticket)

@@ -11,7 +11,7 @@ from archiver.plugin_host import agents, stray_output
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, problems, store
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.threads import Background
 from archiver.transfer import destinations, queueing
 from archiver.transfer.destinations import Destination
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--sweep", help="the agent whose other sessions are to be saved")
     parser.add_argument("--except", dest="except_session")
     arguments = parser.parse_args()
-    posix.close_inherited(keep=arguments.late or ())
+    disk.close_inherited(keep=arguments.late or ())
     _pin_settings()
     stray_output.divert()
     try:
@@ -48,7 +48,7 @@ def _update_index() -> None:
     """Keep the local index current, so that no search has to wait for it."""
     from archiver.reading.index import updating
 
-    posix.lower_priority()
+    disk.lower_priority()
     try:
         updating.keep_current(store.open_store())
     except Exception as error:  # it is only a cache, and a search reports what is wrong

@@ -14,7 +14,7 @@ from archiver.plugin_host.guard import is_outage
 from archiver.reading.listing import Filters
 from archiver.reading.reader import Reader
 from archiver.state import home
-from archiver.system import posix, times
+from archiver.system import disk, times
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,11 +44,9 @@ def setting(text: str) -> tuple[str, Any]:
 
 
 def _sessions(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    users = posix.names_in(home.path("store", "v1"))
+    users = disk.names_in(home.path("store", "v1"))
     names = [
-        name
-        for user in users
-        for name in posix.names_in(home.path("store", "v1", user, "sessions"))
+        name for user in users for name in disk.names_in(home.path("store", "v1", user, "sessions"))
     ]
     return [name for name in ["latest", *names] if name.startswith(typed)]
 

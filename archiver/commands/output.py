@@ -14,7 +14,7 @@ import click
 from archiver.commands import tables
 from archiver.errors import ArchiverError
 from archiver.plugin_host import stray_output
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.span import in_blocks
 from archiver.system.text import one_line, printable
 
@@ -102,12 +102,12 @@ def to_file(path: str, blocks: Iterable[bytes], *, force: bool) -> None:
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):
         raise ArchiverError(f"{path} is not a regular file; name one")
-    posix.write_file(target, blocks)
+    disk.write_file(target, blocks)
 
 
 def to_page(path: str, texts: Iterable[str]) -> None:
     """Write an HTML page. It replaces an earlier page, and no other kind of file."""
-    if os.path.isfile(path) and not b"<!doctype html".startswith(posix.read_file(path, 14).lower()):
+    if os.path.isfile(path) and not b"<!doctype html".startswith(disk.read_file(path, 14).lower()):
         raise ArchiverError(f"{path} exists and is not a page; name another file")
     to_text_file(path, texts, force=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
-from archiver.system import posix
+from archiver.system import disk
 
 _NO_POST_QUANTUM = "archiver cannot use age's post-quantum keys"
 
@@ -77,7 +77,7 @@ def _identities_in(path: str) -> list[Any]:
     import pyrage
 
     try:
-        text = posix.read_file(os.path.expanduser(path), 1 << 20).decode("utf-8-sig")
+        text = disk.read_file(os.path.expanduser(path), 1 << 20).decode("utf-8-sig")
         if "PRIVATE KEY-----" in text:
             return [pyrage.ssh.Identity.from_buffer(text.encode())]
     except (OSError, ValueError, pyrage.IdentityError) as error:

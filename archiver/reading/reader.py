@@ -11,7 +11,7 @@ from archiver.reading.archives import Archives
 from archiver.reading.listing import Filters
 from archiver.reading.session import Session
 from archiver.reading.sharing import Sharing
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import in_blocks
 from archiver.system.text import count
 
@@ -128,7 +128,7 @@ class Reader(Archives):
         return self._transcript(session)
 
     def _transcript(self, session: Session) -> Iterator[bytes]:
-        posix.reuse_large_buffers()
+        disk.reuse_large_buffers()
         yield from session.newest.read(session.newest.manifest.transcript)
         session.on_damage = self.warn_of
         try:

@@ -10,7 +10,7 @@ from archiver.settings import schema
 from archiver.settings.policy import Policy, config_path, system_config_path
 from archiver.settings.schema import DestinationSettings
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 
 def valid_policy() -> Policy:
@@ -82,6 +82,6 @@ def _editing() -> Iterator[Any]:
         yield document
         data = tomlkit.dumps(document).encode()
         schema.parse_files(files | {config_path(): data})
-        posix.make_folder(home.path())
-        posix.write_file(os.path.realpath(config_path()), [data])
+        disk.make_folder(home.path())
+        disk.write_file(os.path.realpath(config_path()), [data])
         Policy()  # a new destination counts from now

@@ -12,7 +12,7 @@ from archiver.format import keys
 from archiver.settings import environment, projects
 from archiver.settings.environment import EnvironmentUrl
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,13 +43,13 @@ def config_path() -> str:
 
 def system_config_path() -> str:
     return os.environ.get("ARCHIVER_SYSTEM_CONFIG") or os.path.join(
-        posix.system_settings_folder("archiver"), "config.toml"
+        disk.system_settings_folder("archiver"), "config.toml"
     )
 
 
 def _read_config(path: str) -> bytes:
     try:
-        data = posix.read_file(path, _MAX_CONFIG_SIZE + 1)
+        data = disk.read_file(path, _MAX_CONFIG_SIZE + 1)
     except FileNotFoundError:
         if os.path.islink(path):
             raise ArchiverError(f"{path}: it is a link to a file that is not there") from None
@@ -109,7 +109,7 @@ class Policy:
 
     @property
     def user(self) -> str:
-        return self.chosen_user or posix.login_name()
+        return self.chosen_user or disk.login_name()
 
     @property
     def chosen_user(self) -> str | None:

@@ -9,7 +9,7 @@ import os
 
 from archiver.format import keys
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import Span
 
 _SESSIONS = ("decisions", "sessions")
@@ -115,7 +115,7 @@ def hash_of_end(transcript: Span) -> str:
 
 
 def every() -> list[Decisions]:
-    return [Decisions(session) for session in posix.names_in(home.path(*_SESSIONS))]
+    return [Decisions(session) for session in disk.names_in(home.path(*_SESSIONS))]
 
 
 def redacted() -> list[str]:
@@ -155,4 +155,4 @@ def machine_id() -> str:
 
 
 def forget_place(place: str) -> None:
-    posix.remove(home.path(*_PLACES, place))
+    disk.remove(home.path(*_PLACES, place))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from archiver.system import posix, quick_json
+from archiver.system import disk, quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ def path(*parts: str) -> str:
     return os.path.join(os.path.abspath(root), *parts)
 
 
-def lock(name: str, *, shared: bool = False, wait: bool = True) -> posix.Lock:
-    return posix.Lock(path("locks", name), shared=shared, wait=wait)
+def lock(name: str, *, shared: bool = False, wait: bool = True) -> disk.Lock:
+    return disk.Lock(path("locks", name), shared=shared, wait=wait)
 
 
 def load(*parts: str) -> dict[str, Any]:
     """Return a record. One that is absent or garbled is empty."""
     try:
-        record = quick_json.loads(posix.read_file(path(*parts), 64 << 20))
+        record = quick_json.loads(disk.read_file(path(*parts), 64 << 20))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}
@@ -46,8 +46,8 @@ def is_from_first_release() -> bool:
 
 
 def save(record: dict[str, Any], *parts: str, durable: bool = True) -> None:
-    posix.make_folder(path(*parts[:-1]))
-    posix.write_file(path(*parts), [quick_json.dumps(record).encode()], durable=durable)
+    disk.make_folder(path(*parts[:-1]))
+    disk.write_file(path(*parts), [quick_json.dumps(record).encode()], durable=durable)
 
 
 def log(message: str) -> None:
@@ -57,7 +57,7 @@ def log(message: str) -> None:
     name = path("archiver.log")
     line = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {one_line(message)}\n"
     try:
-        posix.make_folder(path())
+        disk.make_folder(path())
         descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
         with open(descriptor, "ab") as file:
             file.write(line.encode())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from archiver.format import keys
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class HookNotes:
 
 
 def forget(session: str) -> None:
-    posix.remove(home.path("state", "notes", session))
+    disk.remove(home.path("state", "notes", session))
 
 
 def note_window(session: str, model: str | None, size: float, *, subagent: bool) -> None:

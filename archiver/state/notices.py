@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 _WAITING = ("state", "notices", "waiting")
 _TOLD = ("state", "notices", "told")
@@ -20,8 +20,8 @@ def tell_once(topic: str, message: str) -> None:
 def take(most: int) -> list[str]:
     """Return some of the waiting messages, which then count as told."""
     messages = []
-    for topic in posix.names_in(home.path(*_WAITING))[:most]:
+    for topic in disk.names_in(home.path(*_WAITING))[:most]:
         messages.append(home.field(home.load(*_WAITING, topic), "message", ""))
         home.save({}, *_TOLD, topic, durable=False)
-        posix.remove(home.path(*_WAITING, topic))
+        disk.remove(home.path(*_WAITING, topic))
     return messages

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 HOOK = "hook"
 SPOOL = "spool"
@@ -38,10 +38,10 @@ def report(topic: str, message: str, *, urgent: bool = True) -> None:
 
 
 def clear(topic: str) -> None:
-    posix.remove(home.path("state", "problems", topic))
+    disk.remove(home.path("state", "problems", topic))
 
 
 def current(prefix: str = "") -> list[Problem]:
-    topics = posix.names_in(home.path("state", "problems"))
+    topics = disk.names_in(home.path("state", "problems"))
     found = (Problem(topic) for topic in topics if topic.startswith(prefix))
     return [problem for problem in found if problem.message]

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 from archiver.format import keys
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 FOLDER = ("state", "files")
 
@@ -78,6 +78,6 @@ def _stamps(stored: object) -> dict[str, Stamp]:
         return {}
 
 
-def lock(session: str) -> posix.Lock:
+def lock(session: str) -> disk.Lock:
     """Guard a session's state and its part of the store. Sessions share 256 lock files."""
     return home.lock("session-" + keys.short_hash(session, length=2))

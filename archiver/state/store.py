@@ -5,11 +5,11 @@ from archiver.format.archive import LOCAL, Archive, StoredSession
 from archiver.state import home
 from archiver.state.sessions import SessionState
 from archiver.storage.folder import FolderStorage
-from archiver.system import posix
+from archiver.system import disk
 
 
 def open_store() -> Archive:
-    posix.make_folder(home.path("store"))
+    disk.make_folder(home.path("store"))
     return Archive(LOCAL, FolderStorage(home.path("store")))
 
 

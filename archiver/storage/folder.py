@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from archiver.errors import NotFound, StorageError
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
-from archiver.system import posix
+from archiver.system import disk
 
 _ROOT_MARK = ".archiver-root"
 """An empty folder that tells an emptied archive from the place where a drive is mounted."""
@@ -20,16 +20,16 @@ class FolderStorage(Storage):
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.abspath(root)
-        self._shared = posix.is_shared(self.root)
+        self._shared = disk.is_shared(self.root)
         self._is_prepared = False
 
     def prepare(self, *, first_time: bool) -> None:
         if first_time:
-            posix.make_folder(self.root)
+            disk.make_folder(self.root)
         else:
             self._require_root()
         with suppress(PermissionError):  # each user may have only a folder of their own
-            posix.make_folder(self._path(_ROOT_MARK), shared=self._shared)
+            disk.make_folder(self._path(_ROOT_MARK), shared=self._shared)
             self._is_prepared = True
 
     def _require_root(self) -> None:
@@ -43,12 +43,12 @@ class FolderStorage(Storage):
         if self._is_prepared:  # a drive can go in the middle of a push
             self._require_root()
         path = self._path(key)
-        posix.make_folder(os.path.dirname(path), shared=self._shared)
-        posix.write_file(path, [data], mode=0o640 if self._shared else 0o600)
+        disk.make_folder(os.path.dirname(path), shared=self._shared)
+        disk.write_file(path, [data], mode=0o640 if self._shared else 0o600)
 
     def get(self, key: str) -> bytes:
         try:
-            return posix.read_file(self._path(key), MAX_OBJECT_SIZE + 1)
+            return disk.read_file(self._path(key), MAX_OBJECT_SIZE + 1)
         except (FileNotFoundError, NotADirectoryError):
             raise NotFound(f"{key} is not in {self.root}") from None
         except OSError:
@@ -74,7 +74,7 @@ class FolderStorage(Storage):
         path = self._path(key)
         if os.path.isdir(path):
             return
-        posix.remove(path)
+        disk.remove(path)
         while (path := os.path.dirname(path)) != self.root and self._remove_if_unused(path):
             continue
 
@@ -82,9 +82,9 @@ class FolderStorage(Storage):
     def _remove_if_unused(folder: str) -> bool:
         try:
             with os.scandir(folder) as entries:
-                if any(not entry.name.startswith(posix.TEMPORARY_PREFIX) for entry in entries):
+                if any(not entry.name.startswith(disk.TEMPORARY_PREFIX) for entry in entries):
                     return False
-            posix.remove_abandoned(folder)
+            disk.remove_abandoned(folder)
             os.rmdir(folder)
         except OSError:  # in use again, or gone already
             return False

@@ -15,7 +15,7 @@ from threading import Event
 from typing import IO, Any, NamedTuple, TypeVar
 
 from archiver.errors import ArchiverError, describe
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.threads import Background
 
 Job = TypeVar("Job")
@@ -108,7 +108,7 @@ def serve() -> None:
     import gc
 
     gc.set_threshold(50_000)
-    posix.reuse_large_buffers()
+    disk.reuse_large_buffers()
     replies = open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)  # a plugin may print
     work, jobs = pickle.load(sys.stdin.buffer)

@@ -6,7 +6,7 @@ A queue is only a list of work. Whether a snapshot may go is decided again when 
 from __future__ import annotations
 
 from archiver.state import home, problems
-from archiver.system import posix
+from archiver.system import disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Queue:
     def owed(self) -> dict[str, list[str]]:
         """Return snapshot ids by session, oldest first."""
         by_session: dict[str, list[str]] = {}
-        for name in posix.names_in(home.path(*self._folder, "owed")):
+        for name in disk.names_in(home.path(*self._folder, "owed")):
             session, _, snapshot_id = name.partition("~")
             by_session.setdefault(session, []).append(snapshot_id)
         return by_session
@@ -78,7 +78,7 @@ class Queue:
         return Owed(home.load(*self._folder, "owed", f"{session}~{snapshot_id}"))
 
     def remove(self, session: str, snapshot_id: str) -> None:
-        posix.remove(home.path(*self._folder, "owed", f"{session}~{snapshot_id}"))
+        disk.remove(home.path(*self._folder, "owed", f"{session}~{snapshot_id}"))
 
     def remove_session(self, session: str) -> None:
         for snapshot_id in self.owed_of(session):
@@ -107,7 +107,7 @@ class Queue:
         """Tell whether the settings no longer have the destination that this is for."""
         return self.id not in configured_ids and not self.addressee().url
 
-    def lock(self, purpose: str = "push", *, wait: bool = True) -> posix.Lock:
+    def lock(self, purpose: str = "push", *, wait: bool = True) -> disk.Lock:
         return home.lock(f"{purpose}-{self.id}", wait=wait)
 
     def discard(self) -> None:
@@ -120,7 +120,7 @@ class Queue:
 
 
 def every() -> list[Queue]:
-    return [Queue(name) for name in posix.names_in(home.path("queue"))]
+    return [Queue(name) for name in disk.names_in(home.path("queue"))]
 
 
 def owed_sessions() -> set[str]:

@@ -7,7 +7,7 @@ import msgspec
 from archiver.format import checkpoints
 from archiver.format.manifest import Manifest, Segment
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 from archiver.transfer.masking.findings import Findings
 from archiver.transfer.masking.fingerprints import Fingerprint
 
@@ -66,4 +66,4 @@ class Receipt(msgspec.Struct):
 
 
 def forget(destination_id: str, session: str) -> None:
-    posix.remove(home.path(*FOLDER, destination_id, session))
+    disk.remove(home.path(*FOLDER, destination_id, session))

@@ -19,7 +19,7 @@ from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest, Segment
 from archiver.plugin_host import agents
 from archiver.state import home, store
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import Span, lines
 
 _CACHE = ("cache", "trails-1")
@@ -99,7 +99,7 @@ class Whereabouts:
 
 
 def forget(session: str) -> None:
-    posix.remove(home.path(*_CACHE, session))
+    disk.remove(home.path(*_CACHE, session))
 
 
 def folders_of(trail: Trail, *, is_beginning: bool) -> Folders:
@@ -134,7 +134,7 @@ def _trail_before(agent: Agent, summary: Summary) -> Trail:
         return not (is_mentioned and any(row.id == summary.uuid for row in agent.rows(line)))
 
     if path := agent.hook.find("", summary.session_id):
-        with suppress(OSError), open(posix.open_regular(path), "rb") as file:
+        with suppress(OSError), open(disk.open_regular(path), "rb") as file:
             every_line = lines(Span.whole(file.fileno()).blocks())
             return Trail().continued(agent.rows, takewhile(is_earlier, every_line))
     return Trail()

@@ -10,7 +10,7 @@ from archiver.format.archive import LOCAL, Archive, Contents, StoredSession
 from archiver.reading.index import database
 from archiver.settings.policy import Policy
 from archiver.state import home, notes, sessions
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer import destinations, queues, receipts
 from archiver.transfer.masking.copies import Copies
@@ -118,7 +118,7 @@ def clear_caches(secrets: set[Fingerprint], redacted: list[SessionRedaction]) ->
     with database.lock(LOCAL):  # a worker may be indexing the old text
         shutil.rmtree(home.path("cache"), ignore_errors=True)
     copies, names = Copies(secrets), {session.stored.name for session in redacted}
-    for session in posix.names_in(home.path("state", "notes")):
+    for session in disk.names_in(home.path("state", "notes")):
         noted = notes.HookNotes(session)
         if session in names or any(
             copies.find("\n".join(noted.prompts).encode("utf-8", "replace"))

@@ -20,7 +20,7 @@ from archiver.reading.refs import Ref
 from archiver.settings.policy import Policy
 from archiver.state import notes, sessions, store
 from archiver.state.decisions import Decisions
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.threads import NETWORK_WORKERS, in_order
 from archiver.transfer import queues, receipts, whereabouts
 from archiver.transfer.queues import Queue
@@ -122,7 +122,7 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
             return False
         if deleting:
             for ticket in spool.waiting(session):
-                posix.remove(ticket)
+                disk.remove(ticket)
             for queue in queues.every():
                 queue.remove_session(session)
         projects = {p for m in folder.sound_manifests() for p in whereabouts.recorded(m).projects}

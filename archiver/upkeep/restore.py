@@ -16,7 +16,7 @@ from archiver.reading.session import Session, Version
 from archiver.state import sessions
 from archiver.state.decisions import Decisions, hash_of_end
 from archiver.state.sessions import Stamp
-from archiver.system import posix, progress
+from archiver.system import disk, progress
 from archiver.system.span import Span, in_blocks, lines
 from archiver.transfer import whereabouts
 from archiver.transfer.whereabouts import Whereabouts
@@ -116,7 +116,7 @@ def _obstacle(session: Session, saved: SavedSession) -> str | None:
 
 def _only_extends(path: str, blocks: Iterable[bytes]) -> bool:
     """Tell whether a file is the start, or all, of what would replace it."""
-    with open(posix.open_regular(path), "rb") as file:
+    with open(disk.open_regular(path), "rb") as file:
         existing = Span.whole(file.fileno())
         for block in blocks:
             if not block.startswith(existing.first(len(block)).read()):
@@ -139,8 +139,8 @@ def _write(session: Session, session_id: str, project: str, restoration: Restora
             if file.is_shared and os.path.lexists(file.path):
                 kept += [file.path] if _differs(file) else []
                 continue
-            posix.make_folder(os.path.dirname(file.path))
-            posix.write_file(file.path, progress.counted(in_blocks(file.read()), advance))
+            disk.make_folder(os.path.dirname(file.path))
+            disk.write_file(file.path, progress.counted(in_blocks(file.read()), advance))
             if not file.is_shared:
                 path = os.path.relpath(file.path, os.path.dirname(transcript))
                 stamps[path] = Stamp.of(os.stat(file.path))

@@ -19,7 +19,7 @@ from archiver.reading.index.blocks import Block, Packed
 from archiver.reading.index.records import Facts, IndexedSession
 from archiver.reading.tallying import Tally
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ def _path(archive_name: str) -> str:
     return home.path("cache", f"search-{keys.short_hash(archive_name)}.sqlite")
 
 
-def lock(archive_name: str, *, wait: bool = True) -> posix.Lock:
+def lock(archive_name: str, *, wait: bool = True) -> disk.Lock:
     return home.lock(f"search-{keys.short_hash(archive_name)}", wait=wait)
 
 
@@ -159,7 +159,7 @@ def exists(archive_name: str) -> bool:
 
 def discard(archive_name: str) -> None:
     for suffix in ("", "-journal", "-wal", "-shm"):
-        posix.remove(_path(archive_name) + suffix)
+        disk.remove(_path(archive_name) + suffix)
 
 
 def use(archive: Archive, work: Callable[[Database], T]) -> T:
@@ -201,8 +201,8 @@ def _connect(archive_name: str) -> sqlite3.Connection:
     path = _path(archive_name)
     if not os.path.exists(path):
         discard(archive_name)  # a journal without its database would corrupt the next
-        posix.make_folder(os.path.dirname(path))
-        posix.write_file(path, [], durable=False)  # so that it has a private mode
+        disk.make_folder(os.path.dirname(path))
+        disk.write_file(path, [], durable=False)  # so that it has a private mode
     return sqlite3.connect(path, timeout=60)
 
 

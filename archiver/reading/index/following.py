@@ -9,7 +9,7 @@ from archiver.format import keys, log
 from archiver.format.archive import Archive
 from archiver.reading.index.database import Database
 from archiver.state import home
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.threads import NETWORK_WORKERS, in_order
 
 LONG_LOG = 5000
@@ -59,9 +59,9 @@ def _changed_days(
 ) -> tuple[list[_Listing], dict[str, list[int]]]:
     """In the local store, a day's folder has a new time whenever its entries change."""
     now = {}
-    for user in posix.names_in(home.path("store", keys.ROOT)):
+    for user in disk.names_in(home.path("store", keys.ROOT)):
         folder = home.path("store", keys.log_prefix(user))
-        for day in posix.names_in(folder):
+        for day in disk.names_in(folder):
             try:
                 status = os.stat(folder + day)
             except FileNotFoundError:

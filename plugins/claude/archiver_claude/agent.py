@@ -7,7 +7,7 @@ from archiver.agents import names
 from archiver.agents.contract import Agent, LiveSession, OnError, Restoration, SavedSession
 from archiver.agents.hook_file import HookFile
 from archiver.agents.rows import Parse, Row
-from archiver.system import posix
+from archiver.system import disk
 from archiver_claude import paths, plans, queued, rows, settings
 from archiver_claude.hook import HOOK
 from archiver_claude.translation import translate
@@ -97,7 +97,7 @@ class Claude(Agent):
 
 def _names_in(folder: str, on_error: OnError) -> list[str]:
     try:
-        return posix.names_in(folder)
+        return disk.names_in(folder)
     except OSError as error:
         on_error(error)
         return []

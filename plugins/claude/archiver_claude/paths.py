@@ -6,7 +6,7 @@ import os
 import sys
 
 from archiver.agents.names import is_plain_name, is_uuid
-from archiver.system import posix, quick_json
+from archiver.system import disk, quick_json
 from archiver.system.span import MAX_LINE_SIZE, Span, lines
 
 TYPE_CHECKING = False
@@ -35,7 +35,7 @@ def transcripts_named(session_id: str) -> list[str]:
     if not is_plain_name(session_id):
         return []
     root = projects_folder()
-    paths = (os.path.join(root, name, session_id + ".jsonl") for name in posix.names_in(root))
+    paths = (os.path.join(root, name, session_id + ".jsonl") for name in disk.names_in(root))
     return sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True)
 
 
@@ -106,7 +106,7 @@ def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator
             continue
         for entry in entries:
             path = f"{folder}/{entry.name}".removeprefix("./")
-            if entry.name.startswith(posix.TEMPORARY_PREFIX):
+            if entry.name.startswith(disk.TEMPORARY_PREFIX):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(path)
@@ -123,7 +123,7 @@ def subagent_file(transcript: str, agent_id: str) -> str | None:
 def loose_subagents(folder: str) -> dict[str, list[str]]:
     """Return, by session, the subagent files that older clients put beside the transcripts."""
     found: dict[str, list[str]] = {}
-    for name in posix.names_in(folder):
+    for name in disk.names_in(folder):
         path = os.path.join(folder, name)
         if name.startswith("agent-") and name.endswith(".jsonl") and not os.path.islink(path):
             found.setdefault(first_value(path, "sessionId") or "", []).append(name)
@@ -133,7 +133,7 @@ def loose_subagents(folder: str) -> dict[str, list[str]]:
 def first_value(transcript: str, field: str) -> str | None:
     """Return a text field from the first row that has it."""
     try:
-        descriptor = posix.open_regular(transcript)
+        descriptor = disk.open_regular(transcript)
     except OSError:
         return None
     try:
@@ -175,7 +175,7 @@ def project_of(transcript: str) -> str | None:
     folder = os.path.dirname(transcript)
     if os.path.dirname(folder) != projects_folder():
         return None
-    others = (name for name in posix.names_in(folder) if name.endswith(".jsonl"))
+    others = (name for name in disk.names_in(folder) if name.endswith(".jsonl"))
     guess = None
     for project in filter(None, (first_value(f"{folder}/{name}", "cwd") for name in others)):
         if slug_of(project) == os.path.basename(folder):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from archiver.agents.names import is_plain_name
-from archiver.system import posix
+from archiver.system import disk
 from archiver_claude import rows
 
 FOLDER = "plans"
@@ -31,7 +31,7 @@ def files_of(transcript: str, slugs: set[str], known_paths: Iterable[str]) -> di
     names = {name_of(path) for path in known_paths}
     if slugs:
         starts = tuple(slug + end for slug in slugs for end in (".md", "-agent-"))
-        names.update(name for name in posix.names_in(folder) if name.startswith(starts))
+        names.update(name for name in disk.names_in(folder) if name.startswith(starts))
     found = {f"{FOLDER}/{n}": os.path.join(folder, n) for n in names if n and is_plain_name(n)}
     return {path: at for path, at in found.items() if os.path.isfile(at) and not os.path.islink(at)}
 

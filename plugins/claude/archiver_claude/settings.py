@@ -9,7 +9,7 @@ from archiver.agents.hook import TIMEOUT_SECONDS
 from archiver.agents.hook_file import HookFile
 from archiver.agents.names import DEFAULT_AGENT
 from archiver.errors import ArchiverError
-from archiver.system import posix
+from archiver.system import disk
 from archiver_claude import paths
 
 _SESSION_END_DEFAULT_SECONDS = 1.5
@@ -31,9 +31,9 @@ def shared_path(project: str) -> str:
 
 def managed_paths() -> list[str]:
     name = "claude-code" if sys.platform == "linux" else "ClaudeCode"
-    folder = posix.system_settings_folder(name)
+    folder = disk.system_settings_folder(name)
     extras = os.path.join(folder, "managed-settings.d")
-    names = (name for name in posix.names_in(extras) if name.endswith(".json"))
+    names = (name for name in disk.names_in(extras) if name.endswith(".json"))
     return [
         os.path.join(folder, "managed-settings.json"),
         *(os.path.join(extras, n) for n in names),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from archiver.system import posix, quick_json
+from archiver.system import disk, quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def newest_rollout(config: str, thread_id: str) -> str | None:
 
 def header_of(path: str) -> dict[str, Any]:
     """Return a rollout's `session_meta`, or nothing if the file is no rollout."""
-    with open(posix.open_regular(path), "rb") as file:
+    with open(disk.open_regular(path), "rb") as file:
         line = file.readline(_MOST_HEADER_SIZE).strip() or file.readline(_MOST_HEADER_SIZE)
     try:
         row = quick_json.loads(line) if b'"session_meta"' in line else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 import archiver
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import Span
 from archiver_gemini import paths
 
@@ -45,7 +45,7 @@ class GeminiHook(archiver.AgentHook):
 def _lacks_recall_note(transcript: str) -> bool:
     """Tell whether no prompt since the last compaction has had the note put before it."""
     try:
-        with open(posix.open_regular(transcript), "rb") as file:
+        with open(disk.open_regular(transcript), "rb") as file:
             tail = Span.whole(file.fileno()).last(_SCAN_SIZE).read()
     except (archiver.ArchiverError, OSError):
         return False

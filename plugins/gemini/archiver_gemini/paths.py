@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from archiver.system import posix
+from archiver.system import disk
 
 MARKER = ".project_root"
 STOCK_REPLY = "Got it. Thanks for the additional context!"
@@ -18,12 +18,12 @@ def config_folder() -> str:
 
 def project_folders() -> list[str]:
     root = os.path.join(config_folder(), "tmp")
-    return [os.path.join(root, name) for name in posix.names_in(root)]
+    return [os.path.join(root, name) for name in disk.names_in(root)]
 
 
 def sessions_in(project_folder: str) -> list[str]:
     chats = os.path.join(project_folder, "chats")
-    names = (name for name in posix.names_in(chats) if name.startswith("session-"))
+    names = (name for name in disk.names_in(chats) if name.startswith("session-"))
     return [os.path.join(chats, name) for name in names if name.endswith((".jsonl", ".json"))]
 
 
@@ -34,6 +34,6 @@ def project_folder_of(transcript: str) -> str:
 def owner_of(project_folder: str) -> str | None:
     """Return the project whose sessions are kept in a folder."""
     try:
-        return os.fsdecode(posix.read_file(f"{project_folder}/{MARKER}", 4096)).strip() or None
+        return os.fsdecode(disk.read_file(f"{project_folder}/{MARKER}", 4096)).strip() or None
     except OSError:
         return None

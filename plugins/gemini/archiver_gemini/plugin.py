@@ -8,7 +8,7 @@ import archiver
 from archiver.agents.contract import OnError
 from archiver.agents.rows import Parse
 from archiver.agents.values import record, text
-from archiver.system import posix
+from archiver.system import disk
 from archiver.system.span import MAX_LINE_SIZE
 from archiver_gemini import paths
 from archiver_gemini.hook import HOOK
@@ -45,11 +45,11 @@ class Gemini(archiver.Agent):
 
     def _has_conversation(self, path: str) -> bool:
         parse = self.parser()
-        with open(posix.open_regular(path), "rb") as file:
+        with open(disk.open_regular(path), "rb") as file:
             return any(row.is_said for line in file for row in parse(line))
 
     def session_id(self, path: str) -> str | None:
-        with suppress(OSError), open(posix.open_regular(path), "rb") as file:
+        with suppress(OSError), open(disk.open_regular(path), "rb") as file:
             header = file.readline(MAX_LINE_SIZE)
             if opens_document(header):
                 header += file.read(MAX_LINE_SIZE)
