@@ -5,8 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import servers
-from tests.support.client import Client
-from tests.support.machine import Machine
+from tests.support.machine import IS_WINDOWS, Machine
 
 settings.register_profile(
     "seeded",
@@ -16,6 +15,29 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+ON_WINDOWS = "hook hostile_input restore saving search settings simulation systems".split()
+"""The files of tests that run there too."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the slow tests")
+
+
+def pytest_ignore_collect(collection_path):
+    name = collection_path.stem
+    if IS_WINDOWS and name.startswith("test_") and name.removeprefix("test_") not in ON_WINDOWS:
+        return True
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    unwanted = {"posix" if IS_WINDOWS else "windows"}
+    if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
+        unwanted.add("slow")
+    dropped = [item for item in items if any(map(item.get_closest_marker, unwanted))]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
 
 
 @pytest.fixture
@@ -59,6 +81,8 @@ def bucket(machine, tmp_path):
 
 @pytest.fixture
 def client(machine):
+    from tests.support.client import Client  # it cannot be imported on Windows
+
     client = Client(machine)
     yield client
     client.close()

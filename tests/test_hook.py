@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -10,7 +9,8 @@ import time
 
 import pytest
 
-from archiver.capture import spool
+from archiver.capture import seal, spool
+from archiver.system import native
 from tests.support.inside import run_hook
 from tests.support.machine import backdate, eventually, files_in
 from tests.support.transcripts import MODEL
@@ -94,21 +94,40 @@ def test_a_subagents_file_is_saved_by_the_hook_itself(machine, session):
     assert "Found the needle." in machine("show", session.id).out
 
 
-def test_the_ticket_is_synced_before_the_hook_exits(machine, session):
-    spy = (
-        "import os, sys\n"
-        "for name in ('fsync', 'replace', 'fork'):\n"
-        "    def record(*a, name=name, real=getattr(os, name), **k):\n"
-        "        os.write(1, f'{name} '.encode()); return real(*a, **k)\n"
-        "    setattr(os, name, record)\n"
-        "from archiver.__main__ import main; main()"
-    )
-    machine.hook(session, "SessionEnd")
-    machine.program = [sys.executable, "-c", spy]
+def test_the_ticket_is_synced_before_the_hook_exits(machine, session, monkeypatch):
+    synced_as = []
 
-    assert machine.hook(session, "SessionEnd").out.split() == ["fsync", "replace", "fsync", "fork"]
+    def sync(descriptor):
+        if not os.path.isdir(descriptor):
+            synced_as.append(os.fstat(descriptor).st_size)
+        elif spool.waiting():
+            synced_as.append("its folder")
+
+    monkeypatch.setattr(native, "sync", sync)
+    monkeypatch.setattr(spool, "start_worker", lambda *arguments, **options: None)
+
+    assert run_hook(session.payload("SessionEnd")) == 0
+
+    [ticket] = spool.waiting()
+    assert synced_as.index(os.path.getsize(ticket)) < synced_as.index("its folder")
 
 
+@pytest.mark.parametrize("agent_id", [None, "a1"])
+def test_late_rows_are_kept_where_files_cannot_be_handed_over(
+    machine, session, monkeypatch, agent_id
+):
+    monkeypatch.setattr(native, "CAN_HAND_OVER_FILES", False)
+    monkeypatch.setattr(spool, "start_worker", lambda *arguments, **options: None)
+    compacting = session.subagent(agent_id).says("Survey it.") if agent_id else session
+    assert run_hook(session.payload(trigger="auto", agent_id=agent_id)) == 0
+    size = len(compacting.says("Flushed late.").data)
+    compacting.compacts()
+
+    assert seal.seal_waiting() is None
+    assert machine.manifests()[0]["files"][-1]["size"] == size
+
+
+@pytest.mark.posix
 def test_late_rows_are_kept_up_to_the_boundary_even_if_the_file_is_replaced(machine, session):
     machine.hook(session, trigger="auto")
     expected = session.says("Flushed late.").data
@@ -236,6 +255,7 @@ def test_a_bad_payload_is_exit_1_with_one_line(machine, stdin):
 
 
 @pytest.mark.parametrize("kind", ["pipe", "device", "folder"])
+@pytest.mark.posix
 def test_a_transcript_that_is_no_file_is_refused_without_hanging(machine, session, kind):
     os.mkfifo(machine.home / "pipe")
     path = {"pipe": machine.home / "pipe", "device": "/dev/zero", "folder": machine.home}[kind]
@@ -259,7 +279,10 @@ def test_it_does_not_wait_for_stdin_to_be_closed(machine, session):
     assert machine.get(session.id) == session.data
 
 
+@pytest.mark.posix
 def test_a_disk_that_takes_no_more_is_exit_1_and_harms_nothing(machine, session):
+    import resource
+
     def small_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -287,6 +310,7 @@ def test_a_home_that_cannot_be_made_is_exit_1(machine, session):
 
 @pytest.mark.parametrize("event", ["PreCompact", "SessionEnd", "Stop"])
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
+@pytest.mark.posix
 def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
     config = machine.archiver_home / "config.toml"
     config.write_text('exclude = ["~/private"]\n' + config.read_text())
@@ -307,6 +331,7 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
     assert loaded == {"archiver", f"archiver_{agent}", "__future__"}
 
 
+@pytest.mark.posix
 def test_everything_it_writes_is_private(machine, session):
     machine(
         "hook",

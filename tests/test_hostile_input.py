@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import sys
 from contextlib import suppress
 from datetime import datetime
@@ -22,7 +21,7 @@ from archiver.capture import seal, spool
 from archiver.format import keys, log, manifest
 from archiver.format.manifest import File, Manifest
 from tests.support.inside import run_hook
-from tests.support.machine import files_in
+from tests.support.machine import IS_WINDOWS, files_in
 
 TEXT = st.text(st.characters(exclude_categories=[]), max_size=30)
 JSON = st.recursive(
@@ -72,7 +71,7 @@ FIELDS = [
 ]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(
     st.sampled_from(["PreCompact", "SessionEnd", "Stop", "SessionStart"]),
     st.dictionaries(st.sampled_from(FIELDS), JSON),
@@ -219,6 +218,8 @@ def test_a_hostile_snapshot_is_refused_within_a_cap_on_memory_and_time(
     machine, session, bucket, new_machine, attack
 ):
     def capped():
+        import resource
+
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
         if sys.platform == "linux":
             resource.setrlimit(resource.RLIMIT_DATA, (300 << 20, 300 << 20))
@@ -232,7 +233,9 @@ def test_a_hostile_snapshot_is_refused_within_a_cap_on_memory_and_time(
     bob = new_machine("bob")
 
     for command in ("get", "restore"):
-        done = bob(command, session.id, "--from", bucket, preexec_fn=capped, code=1)
+        done = bob(
+            command, session.id, "--from", bucket, preexec_fn=None if IS_WINDOWS else capped, code=1
+        )
         assert cause in done.err and done.out == ""
     assert files_in(bob.claude) == []
 

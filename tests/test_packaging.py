@@ -12,7 +12,7 @@ from tests.support import docs
 from tests.support.docs import ROOT
 from tests.support.servers import program
 
-pytestmark = pytest.mark.packaging
+pytestmark = pytest.mark.slow
 
 NEEDED_TO_REACH_THE_INDEX = (
     "PIP_",
@@ -149,3 +149,24 @@ def test_installing_a_plugin_never_replaces_archiver(machine, install, sources):
     assert "part of archiver" in machine("plugins", "uninstall", "s3", code=1).err
     machine("plugins", "install", ROOT / "plugins" / "sqlite")
     assert "0 failed" in machine("plugins", "check", f"sqlite://{machine.home}/a.db").out
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+@pytest.mark.parametrize(
+    "system",
+    [
+        "aarch64-apple-darwin",
+        "x86_64-apple-darwin",
+        "x86_64-pc-windows-msvc",
+        "x86_64-manylinux_2_28",
+        "aarch64-manylinux_2_28",
+    ],
+)
+def test_nothing_has_to_be_compiled(machine, install, system, python):
+    def resolve(*flags):
+        target = ["--python-platform", system, "--python-version", python, "--no-header"]
+        env = machine.env | {"MACOSX_DEPLOYMENT_TARGET": "13.0"}
+        project = [ROOT / "pyproject.toml", "--all-extras", "--python", sys.executable]
+        return run(TOOLS / "uv", "pip", "compile", *project, *target, *flags, env=env)
+
+    assert resolve() == resolve("--only-binary", ":all:")

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from archiver.system import disk
+from archiver.system import disk, native
 from tests.support.machine import backdate, eventually, files_in, manifests_in, sessions_in
 from tests.support.servers import program
 
@@ -331,4 +331,4 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
             time.sleep(2)
         shown.append(process.communicate()[1])
 
-    assert b"pushing: 100%" in disk.read_available(ours, 5) and shown == [None, b""]
+    assert b"pushing: 100%" in native.read_available(ours, 5) and shown == [None, b""]

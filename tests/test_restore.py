@@ -12,7 +12,7 @@ from tests.support.transcripts import Transcript
 
 
 def restore(machine, *arguments):
-    words = shlex.split(machine("restore", *arguments).out)
+    words = shlex.split(machine("restore", *arguments, env={"MSYSTEM": "MINGW64"}).out)
     [path] = machine.claude.glob(f"projects/*/{words[-1]}.jsonl")
     return Transcript(path, words[1], words[-1])
 
@@ -43,7 +43,7 @@ def test_it_forks_where_it_could_do_harm(machine, saved, why):
     if why.startswith("newer"):
         (saved.subagent("a1") if "subagent" in why else saved).says("Not yet saved.")
     before = {path: path.read_bytes() for path in files_in(machine.claude)}
-    flags = {"another folder": ["--cwd", '../it\'s "new"'], "asked": ["--fork"]}.get(why, [])
+    flags = {"another folder": ["--cwd", "../it's $new"], "asked": ["--fork"]}.get(why, [])
 
     fork = restore(machine, saved.id, *flags)
 
@@ -69,7 +69,7 @@ def test_paths_with_spaces_are_pointed_at_the_new_place(new_machine, tmp_path):
 
     assert (
         json.loads(restored.data)["message"]["content"]
-        == f"See {restored.path.with_suffix('')}/tool-results/a.txt"
+        == f"See {restored.path.with_suffix('') / 'tool-results' / 'a.txt'}"
     )
 
 

@@ -17,8 +17,15 @@ from tests.support.actions import compacts, pushes
 from tests.support.simulation import simulate, world_of
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, 50))
-def test_random_histories_keep_every_promise(first_seed):
+def test_a_few_random_histories_keep_every_promise():
+    for seed in range(10):
+        simulate(seed)
+
+
+@pytest.mark.parametrize("first_seed", range(10, 210, 50))
+@pytest.mark.posix
+@pytest.mark.slow
+def test_many_random_histories_keep_every_promise(first_seed):
     for seed in range(first_seed, first_seed + 50):
         simulate(seed)
 
@@ -37,6 +44,8 @@ def test_random_histories_keep_every_promise(first_seed):
         "deletes_there",
     ],
 )
+@pytest.mark.posix
+@pytest.mark.slow
 def test_a_fault_at_each_write_and_each_call_loses_nothing(name, fault):
     for countdown in count():
         with world_of(seed=1) as world:
@@ -128,6 +137,8 @@ def call_everything_uploaded(patch):
         (call_everything_uploaded, "wrongly called uploaded"),
     ],
 )
+@pytest.mark.posix
+@pytest.mark.slow
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
     plant(monkeypatch)
 

@@ -6,7 +6,7 @@ import os
 import time
 
 from archiver.errors import ArchiverError
-from archiver.system import disk, quick_json
+from archiver.system import native, quick_json
 from archiver.system.text import well_formed
 
 TYPE_CHECKING = False
@@ -88,7 +88,7 @@ def read(descriptor: int) -> dict[str, Any]:
     deadline = time.monotonic() + _READ_SECONDS
     data = bytearray()
     while time.monotonic() < deadline:
-        if not (block := disk.read_available(descriptor, deadline - time.monotonic())):
+        if not (block := native.read_available(descriptor, deadline - time.monotonic())):
             break
         data += block
         if len(data) > MAX_PAYLOAD_SIZE:

@@ -23,6 +23,8 @@ class AgentHook:
 
     blocking_exit_code: int | None = None
     """The exit code that stops a compaction, if the client has one."""
+    prefers_git_bash = False
+    """True if on Windows the client runs commands in Git Bash where it can, not in PowerShell."""
     flushes_late = False
     """True if rows from before an automatic compaction may reach the file after its hook."""
 

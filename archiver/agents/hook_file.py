@@ -1,9 +1,9 @@
 """The hook's entries in a client's settings."""
 
+import filecmp
 import json
 import os
 import re
-import shlex
 import shutil
 import stat
 import sys
@@ -13,26 +13,28 @@ from archiver.agents import jsonc
 from archiver.agents.hook import TIMEOUT_SECONDS
 from archiver.agents.names import DEFAULT_AGENT
 from archiver.errors import ArchiverError
-from archiver.system import disk
+from archiver.system import disk, paths, shells
+from archiver.system.shells import Shell
 
 Json = dict[str, Any]
 
-_ENDING = re.compile(r"( --agent[ =][\w-]+)?( 2>/dev/null \|\| true)?$")
+_RUN_MODULE = ("-EP", "-m", "archiver")
 
 
-def program() -> str:
-    """Return a shell command that runs archiver whatever the PATH, folder and PYTHONPATH are.
+def program(shell: Shell) -> str:
+    """Return a command that runs archiver whatever the PATH, folder and PYTHONPATH are.
 
     Once the program is gone it exits 1 or 127, never the 2 that would block a compaction.
     """
-    return shlex.join([sys.executable, "-EP", "-m", "archiver"])
+    return shell.call(sys.executable, *_RUN_MODULE)
 
 
-def shortest_program() -> str:
+def shortest_program(shell: Shell) -> str:
     """Return plain `archiver`, which an allow rule can name, if that runs this installation."""
     found = shutil.which("archiver")
-    own = os.path.join(os.path.dirname(sys.executable), "archiver")
-    return "archiver" if found and os.path.realpath(found) == os.path.realpath(own) else program()
+    own = shutil.which("archiver", path=os.path.dirname(sys.executable))
+    # On Windows, uv and pipx put a copy on the PATH, not a link.
+    return "archiver" if found and own and filecmp.cmp(found, own) else program(shell)
 
 
 def keep_out_of_git(project: str, path: str) -> None:
@@ -64,9 +66,9 @@ def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
     if not is_module and words[1:] != ["hook"]:
         return None  # the user built a command of their own around it
     program_path = os.path.expandvars(os.path.expanduser(words[0]))
-    if not shutil.which(program_path):
+    if not (found := shutil.which(program_path)):
         return f"{words[0]} is gone"
-    if is_module and is_users_own and program_path != sys.executable:
+    if is_module and is_users_own and os.path.normpath(found) != sys.executable:
         import subprocess
 
         probe = [program_path, "-EP", "-c", "import archiver.__main__"]
@@ -81,6 +83,8 @@ class HookFile:
     events: tuple[str, ...]
     """The client's names for those that archiver wants. The first is its compaction."""
     allows_comments = False
+    prefers_git_bash = False
+    """As in `AgentHook`."""
     keeps_positions = False
     """True if moving another hook's group would harm it, so that an emptied one must stay."""
 
@@ -97,8 +101,12 @@ class HookFile:
         return "" if self.agent == DEFAULT_AGENT else f" --agent {self.agent}"
 
     @property
+    def shell(self) -> Shell:
+        return shells.of_client(prefers_git_bash=self.prefers_git_bash)
+
+    @property
     def command(self) -> str:
-        return f"{program()} hook{self.agent_option}"
+        return f"{program(self.shell)} hook{self.agent_option}"
 
     @property
     def is_registered(self) -> bool:
@@ -152,7 +160,7 @@ class HookFile:
             (group_index, index): entry
             for group_index, group in enumerate(self.groups(event))
             for index, entry in enumerate(_entries_in(group))
-            if re.search(r"archiver['\"]? hook\b", _command(entry))
+            if re.search(r"archiver(\.exe)?['\"]? hook\b", _command(entry))
         }
 
     def register(self, trigger: str | None) -> None:
@@ -229,16 +237,16 @@ def _command(entry: object) -> str:
 
 
 def _words(entry: object) -> list[str]:
-    """Split an entry's command, and leave off the endings that `install` may add."""
-    try:
-        return shlex.split(_ENDING.sub("", _command(entry)))
-    except ValueError:
-        return []
+    """Split an entry's command, and leave off the agent that `install` may add."""
+    words = shells.words_of(_command(entry))
+    if words[-2:-1] == ["--agent"]:
+        return words[:-2]
+    return words[:-1] if words and words[-1].startswith("--agent=") else words
 
 
 def _is_ours(entry: object) -> bool:
     """Tell a bare `archiver hook` from a command that the user built around one."""
     first, *rest = _words(entry) or [""]
-    if os.path.basename(first) == "archiver":
+    if paths.last_name(first) in ("archiver", "archiver.exe"):
         return rest == ["hook"]
     return rest in (["-EP", "-m", "archiver", "hook"], ["-m", "archiver", "hook"])

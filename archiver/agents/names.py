@@ -1,5 +1,7 @@
 """The paths of a session's files in its manifest, which are alike for every agent."""
 
+from archiver.system.paths import safe_here
+
 DEFAULT_AGENT = "claude-code"
 SUBAGENTS = "subagents"
 
@@ -32,7 +34,10 @@ def sidecar_path(stem: str, name: str) -> str:
 
 
 def sidecar_name(path: str) -> str:
-    """Undo `sidecar_path`. A file that lay beside its transcript is a subagent's."""
+    """Undo `sidecar_path`, as far as this system allows.
+
+    A file that lay beside its transcript is a subagent's.
+    """
     import re
 
     def unescaped(escape: re.Match[str]) -> str:
@@ -40,8 +45,8 @@ def sidecar_name(path: str) -> str:
 
     _, slash, rest = path.partition("/")
     if not slash:
-        return f"{SUBAGENTS}/{path}"
-    return re.sub("%5Cudc([89a-f][0-9a-f])|%5C|%25(?=25|5C)", unescaped, rest)
+        return safe_here(f"{SUBAGENTS}/{path}")
+    return safe_here(re.sub("%5Cudc([89a-f][0-9a-f])|%5C|%25(?=25|5C)", unescaped, rest))
 
 
 def is_subagent(path: str) -> bool:

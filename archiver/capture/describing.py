@@ -9,7 +9,7 @@ from archiver.capture.survey import Survey
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import File, Manifest
 from archiver.state import home, notes
-from archiver.system import disk
+from archiver.system import native
 from archiver.system.span import lines
 from archiver.system.text import well_formed
 
@@ -50,7 +50,7 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
         custom_instructions=header.custom_instructions,
         token_source=token_source,
         last_active=_last_active(survey),
-        machine=keys.short_hash(disk.host_name(), home.path()),
+        machine=keys.short_hash(native.host_name(), home.path()),
         folders=survey.hidden_folders,
         files=files,
         **figures.complete(header.figures, context.tokens, window),  # type: ignore[arg-type]

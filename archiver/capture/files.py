@@ -28,9 +28,9 @@ def opened(path: str) -> Iterator[tuple[Span, Stamp]]:
     """Yield all of a file as it is now, and its stamp."""
     descriptor = disk.open_regular(path)
     try:
-        status = os.fstat(descriptor)
-        cutting.refuse_if_huge(path, status.st_size)
-        yield Span(descriptor, 0, status.st_size), Stamp.of(status)
+        stamp = Stamp.of(descriptor)
+        cutting.refuse_if_huge(path, stamp.size)
+        yield Span(descriptor, 0, stamp.size), stamp
     finally:
         os.close(descriptor)
 

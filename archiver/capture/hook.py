@@ -19,7 +19,7 @@ from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, notes, problems
 from archiver.state.decisions import Decisions
-from archiver.system import disk
+from archiver.system import disk, native
 from archiver.system.text import one_line
 from archiver.transfer import queues
 from archiver.transfer.masking import fingerprints
@@ -42,9 +42,9 @@ Only a rule with block_on_failure makes it exit 2.
 def main(arguments: list[str]) -> int:
     call = None
     try:
-        if "--help" in arguments or "-h" in arguments or os.isatty(0):
+        if "--help" in arguments or "-h" in arguments or native.is_terminal(0):
             _say(2, "Usage: archiver hook < PAYLOAD\n\n" + HELP)
-            if os.isatty(0):
+            if native.is_terminal(0):
                 return 0
         try:
             fields = events.read(0)
@@ -224,6 +224,7 @@ class HookCall:
         project = self.event.project or self.hook.project_of(transcript) or given.cwd
         own_url = self.policy.environment_url(project)
         header = self._header(transcript, project, own_url)
+        header["awaits_late_rows"] = self._has_late_rows and not native.CAN_HAND_OVER_FILES
         self.ticket, lock = spool.submit(self.session, header, files)
         if given.name == PRE_COMPACT and not given.agent_id:
             self._note(compaction={"trigger": given.trigger, **given.figures})
@@ -243,12 +244,18 @@ class HookCall:
             return False
         return Decisions(self.session).is_deleted
 
+    @property
+    def _has_late_rows(self) -> bool:
+        is_automatic = self.event.name == PRE_COMPACT and self.event.trigger == "auto"
+        return is_automatic and self.hook.flushes_late
+
     def _hand_over(self, lock: int, compacted: int, own_url: EnvironmentUrl | None) -> None:
         own = [f"--own={own_url.id}"] if own_url else []
-        is_automatic = self.event.name == PRE_COMPACT and self.event.trigger == "auto"
-        if is_automatic and self.hook.flushes_late:
+        if self._has_late_rows and native.CAN_HAND_OVER_FILES:
             # The client has rows still to flush. The worker takes the lock, and waits for them.
-            spool.start_worker(*own, "--late", str(lock), str(compacted), inherit=(lock, compacted))
+            spool.start_worker(
+                *own, "--late", str(lock), str(compacted), hand_over=(lock, compacted)
+            )
         else:
             spool.start_worker(*own)
 

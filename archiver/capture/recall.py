@@ -1,7 +1,6 @@
 """The note that reminds the model, after a compaction, of what it has lost."""
 
 import os
-import shlex
 from collections.abc import Iterable
 
 from archiver.agents import figures, hook_file
@@ -12,7 +11,7 @@ from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, notes
-from archiver.system import disk
+from archiver.system import disk, shells
 from archiver.system.span import Span, lines
 from archiver.system.text import one_line
 
@@ -61,7 +60,7 @@ def _note(agent: Agent, session: str, span: Span, policy: Policy) -> str | None:
 
     opening = f"This conversation was just compacted{_figures(fullness)}."
     is_all = unread is span and len(every) < _REMEMBERED
-    return _compose(opening, prompts, files, _commands(session), budget, is_all=is_all)
+    return _compose(opening, prompts, files, _commands(agent, session), budget, is_all=is_all)
 
 
 def _worded(prompt: Entry) -> str:
@@ -82,15 +81,18 @@ def _by_importance(prompts: list[str]) -> list[int]:
     return [*tasks[:1], *reversed(tasks[1:]), *reversed(others)]
 
 
-def _commands(session: str) -> str:
-    program, name = hook_file.shortest_program(), shlex.quote(session)
-    if home.path() != os.path.expanduser("~/.archiver"):
-        program = f"ARCHIVER_HOME={shlex.quote(home.path())} {program}"
-    return (
-        f"To search everything from before it, run: "
-        f"{program} search --from local --session {name} WORDS\n"
-        f"To read a hit whole, run: {program} show {name} --from local --around MESSAGE"
-    )
+def _commands(agent: Agent, session: str) -> str:
+    shell = shells.of_client(prefers_git_bash=agent.hook.prefers_git_bash)
+
+    def command(*arguments: str) -> str:
+        text = f"{hook_file.shortest_program(shell)} {shell.join(arguments)}"
+        if home.path() == os.path.abspath(os.path.expanduser("~/.archiver")):
+            return text
+        return shell.with_variable("ARCHIVER_HOME", home.path(), text)
+
+    search = command("search", "--from", "local", "--session", session, "WORDS")
+    show = command("show", session, "--from", "local", "--around", "MESSAGE")
+    return f"To search everything from before it, run: {search}\nTo read a hit whole, run: {show}"
 
 
 def _compose(

@@ -23,7 +23,7 @@ from archiver.settings.environment import EnvironmentUrl
 from archiver.settings.policy import Policy
 from archiver.state.decisions import Decisions
 from archiver.state.sessions import SessionState, Stamp
-from archiver.system import progress
+from archiver.system import native, progress
 from archiver.system.text import well_formed
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer.masking import fingerprints
@@ -157,7 +157,7 @@ class Saver:
         steps: list[Step] = []
         for source in group:
             try:
-                began = time.monotonic_ns()
+                began = time.perf_counter_ns()
                 with files.opened(source.path) as (span, stamp):
                     step, left_out, is_untidy, made = seal.seal(
                         Capture(self._header(source, stamp, began), [span]),
@@ -178,7 +178,7 @@ class Saver:
         return steps
 
     def _header(self, source: Source, stamp: Stamp, began: int) -> Header:
-        policy, given, ended = self._policy, self._environment_url, time.monotonic_ns()
+        policy, given, ended = self._policy, self._environment_url, time.perf_counter_ns()
         state = SessionState(keys.name_of(source.session_id))
         changed = stamp.mtime_ns if source.undated else source.time
         is_copy = not source.undated or self._is_copy(source, stamp, state)
@@ -223,7 +223,7 @@ class Saver:
 
 def _source(path: str, candidates: list[Agent]) -> Source:
     """A file that no agent knows is the default one's, and is named after itself."""
-    status = os.stat(path)
+    status = os.stat(native.long_path(path))
     size, time_ns = status.st_size, status.st_mtime_ns
     if stat.S_ISREG(status.st_mode):
         for agent in candidates:

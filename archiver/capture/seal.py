@@ -7,7 +7,7 @@ snapshot, and sealing the same capture again finds it and finishes the rest.
 import os
 from typing import Any, NamedTuple
 
-from archiver.capture import describing, exclusion, plan, secrets, spool, tidying, turns
+from archiver.capture import describing, exclusion, late_rows, plan, secrets, spool, tidying, turns
 from archiver.capture.files import FileWriter
 from archiver.capture.plan import Step
 from archiver.capture.survey import Survey
@@ -19,7 +19,7 @@ from archiver.format.snapshot import Snapshot
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import problems, sessions
-from archiver.system import disk, progress
+from archiver.system import disk, native, progress
 from archiver.system.text import count
 from archiver.transfer import queueing
 from archiver.transfer.queues import Queue
@@ -68,12 +68,15 @@ def announce(snapshots: list[Snapshot | None]) -> None:
 
 def _seal_ticket(ticket: str) -> Snapshot | None:
     try:
-        with disk.Lock(ticket, create=False), open(ticket, "rb") as file:
+        with disk.Lock(ticket, create=False), open(disk.open_regular(ticket), "rb") as file:
             try:
                 capture = read_ticket(file.fileno())
             except (ValueError, LookupError) as error:
                 _set_aside(ticket, error)
                 return None
+            if capture.header.awaits_late_rows:
+                late_rows.add_by_path(ticket, capture.header)
+                capture = read_ticket(file.fileno())
             sealed = _seal_capture(ticket, capture)
             disk.remove(ticket)
         if sealed and sealed.is_untidy:
@@ -90,7 +93,7 @@ def _set_aside(ticket: str, error: Exception) -> None:
         disk.remove(ticket)
         return
     aside = os.path.join(spool.folder(), "unreadable-" + os.path.basename(ticket))
-    os.replace(ticket, aside)
+    native.replace(ticket, aside)
     problems.report(problems.HOOK, f"a ticket is damaged ({error}); it is kept as {aside}")
 
 

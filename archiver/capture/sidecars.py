@@ -1,6 +1,5 @@
 """A session's other files. One that cannot be saved is named, and costs nothing but itself."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -33,7 +32,7 @@ def are_as_saved(
     try:
         found = agent.sidecars(live)
         found[stem + ".jsonl"] = transcript
-        stamps = {path: Stamp.of(os.stat(found[path])) for path in found}
+        stamps = {path: Stamp.of(found[path]) for path in found}
     except (ArchiverError, OSError):
         return False
     return transcript == state.transcript_path and not errors and state.has_stamps(stamps)
@@ -69,7 +68,7 @@ class Sidecars:
         stamps = {}
         for path, source in found.items():
             with self._guarding(source):
-                stamps[path] = Stamp.of(os.stat(source))
+                stamps[path] = Stamp.of(source)
         room = _Room(taken)
         for path, file in self._kept.items():
             room.take(path, file.size, len(file.segments))

@@ -7,12 +7,13 @@ ticket's lock owns it: first the hook, then its worker, then whoever seals it.
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 from archiver.format import cutting, keys
 from archiver.state import home
 from archiver.state.sessions import SessionState, Stamp
-from archiver.system import disk, quick_json
+from archiver.system import disk, native, quick_json
 from archiver.system.span import Shrunk, Span
 
 TYPE_CHECKING = False
@@ -31,7 +32,7 @@ def folder() -> str:
 def waiting(session: str | None = None) -> list[str]:
     """Return the paths of all tickets, or of one session's, in the order for sealing."""
     names = (name for name in disk.names_in(folder()) if name[:20].isdigit())
-    return [f"{folder()}/{name}" for name in names if session in (None, session_of(name))]
+    return [os.path.join(folder(), name) for name in names if session in (None, session_of(name))]
 
 
 def session_of(ticket: str) -> str:
@@ -54,7 +55,7 @@ def removal_lock(*, removing: bool, wait: bool = False) -> disk.Lock:
 def submit_turn(session: str, header: dict[str, Any]) -> str:
     """Write a ticket that asks for a checkpoint. The client's file outlasts a power cut anyway."""
     disk.make_folder(folder())
-    line = quick_json.dumps(header | {"parts": [], "began": time.monotonic_ns()}) + "\n"
+    line = quick_json.dumps(header | {"parts": [], "began": time.perf_counter_ns()}) + "\n"
     ticket = _new_path(header["nonce"] + _TURN, session)
     disk.write_file(ticket, [line.encode()], durable=False)
     return ticket
@@ -76,20 +77,20 @@ def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple
 def _write(
     session: str, header: dict[str, Any], files: dict[str, int], stored: dict[str, Any]
 ) -> tuple[str, int]:
-    began = time.monotonic_ns()
-    statuses = [os.fstat(descriptor) for descriptor in files.values()]
-    header = header | {"began": began, "ended": time.monotonic_ns(), "parts": []}
-    cutting.refuse_if_huge(header["transcript_path"], sum(status.st_size for status in statuses))
+    began = time.perf_counter_ns()
+    stamps = [Stamp.of(descriptor) for descriptor in files.values()]
+    header = header | {"began": began, "ended": time.perf_counter_ns(), "parts": []}
+    cutting.refuse_if_huge(header["transcript_path"], sum(stamp.size for stamp in stamps))
     remainders = []
-    for (path, descriptor), status in zip(files.items(), statuses, strict=True):
-        span, segments = Span(descriptor, 0, status.st_size), stored.get(path, [])
+    for (path, descriptor), stamp in zip(files.items(), stamps, strict=True):
+        span, segments = Span(descriptor, 0, stamp.size), stored.get(path, [])
         base = segments[: cutting.reusable(span, [(s["key"], s["size"]) for s in segments])]
         remainders.append(span.after(sum(segment["size"] for segment in base)))
         part = {
             "path": path,
             "base": base,
             "size": remainders[-1].size,
-            "stamp": Stamp.of(status),
+            "stamp": stamp,
         }
         header["parts"].append(part)
 
@@ -131,10 +132,13 @@ def _stored_segments(state: SessionState) -> dict[str, Any]:
 
 def is_on_disk(path: str, size: int | None) -> bool:
     try:
-        return os.path.getsize(path) == size
+        return os.path.getsize(native.long_path(path)) == size
     except OSError:
         return False
 
 
-def start_worker(*arguments: str, inherit: tuple[int, ...] = ()) -> None:
-    disk.spawn_detached([*disk.python_command("archiver.capture.worker"), *arguments], inherit)
+def start_worker(*arguments: str, hand_over: tuple[int, ...] = ()) -> None:
+    """The worker runs as this process does, and imports nothing from the current folder."""
+    isolation = "-EP" if sys.flags.ignore_environment else "-P"
+    command = [sys.executable, isolation, "-m", "archiver.capture.worker", *arguments]
+    native.spawn_detached(command, hand_over)

@@ -21,6 +21,7 @@ from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
 from archiver.state import home, store
 from archiver.state.decisions import Decisions, hash_of_end
+from archiver.system import native
 from archiver.system.span import MAX_LINE_SIZE, lines
 from archiver.system.text import well_formed
 from archiver.transfer import whereabouts
@@ -108,7 +109,7 @@ class Survey:
 
     @staticmethod
     def is_logged(manifest: Manifest) -> bool:
-        return os.path.exists(home.path("store", log.key_of(manifest.snapshot)))
+        return os.path.exists(native.long_path(home.path("store", log.key_of(manifest.snapshot))))
 
     @cached_property
     def excluded_folder(self) -> str | None:

@@ -1,21 +1,17 @@
 """A capture: a session's files as a hook or a `save` saw them, on their way to being sealed."""
 
 import json
-import os
-import time
 from typing import NamedTuple
 
 import msgspec
 
 from archiver.agents.names import DEFAULT_AGENT
-from archiver.format import cutting, keys
+from archiver.format import cutting
 from archiver.format.manifest import Segment
-from archiver.plugin_host import agents
 from archiver.state.sessions import Stamp
 from archiver.system import disk
 from archiver.system.span import Span, lines
 
-LATE_ROWS_SECONDS = 0.3
 SAVE = "save"
 """The event of a capture that no hook made."""
 
@@ -48,7 +44,7 @@ class Header(msgspec.Struct, kw_only=True):
     parts: list[Part]
     began: int = 0
     ended: int = 0
-    """Monotonic times around the moment at which the files were measured."""
+    """Times of `perf_counter_ns` around the moment at which the files were measured."""
     trigger: str | None = None
     cwd: str | None = None
     agent_id: str | None = None
@@ -66,6 +62,8 @@ class Header(msgspec.Struct, kw_only=True):
     """True for a file that is not the client's own, and may be older than what is stored."""
     is_awaited: bool = False
     """True if the hook waits for the upload, so that a checkpoint must go at once."""
+    awaits_late_rows: bool = False
+    """True if the hook could not hand the open transcript over, so sealing must open it."""
     is_dated: bool = False
     is_named: bool = False
 
@@ -96,35 +94,7 @@ def read_ticket(descriptor: int) -> Capture:
 def header_of(ticket: str) -> Header | None:
     """Return None if a ticket has been sealed meanwhile, or is damaged."""
     try:
-        with open(ticket, "rb") as file:
+        with open(disk.open_regular(ticket), "rb") as file:
             return read_ticket(file.fileno()).header
     except (OSError, ValueError):
         return None
-
-
-def wait_for_late_rows(hook_time_ns: int) -> None:
-    """The client writes its last rows on a timer, after it has started the hook."""
-    remaining = hook_time_ns / 10**9 + LATE_ROWS_SECONDS - time.time()
-    if remaining > 0:
-        time.sleep(min(remaining, LATE_ROWS_SECONDS))
-
-
-def add_late_rows(ticket: int, transcript: int) -> None:
-    """Append the rows that the client flushed after the hook, up to the compaction's boundary."""
-    header, remainders = read_ticket(ticket)
-    base, seen, now = header.parts[-1].base, remainders[-1], Span.whole(transcript)
-    after_base = now.after(sum(segment.size for segment in base))
-    late = cutting.whole_lines(after_base.after(seen.size))
-    if (
-        not late.size
-        or cutting.reusable(now, [(segment.key, segment.size) for segment in base]) < len(base)
-        or keys.digest(after_base.first(seen.size).blocks()) != keys.digest(seen.blocks())
-    ):
-        return
-    size, parse = 0, agents.named(header.agent).rows
-    for line in lines(late.blocks()):
-        if any(row.compaction for row in parse(line)):
-            break
-        size += len(line)
-    disk.write_all(ticket, late.first(size).blocks())
-    os.fsync(ticket)

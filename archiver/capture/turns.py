@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 
 from archiver.agents import names
-from archiver.capture import exclusion, files, spool, tickets
+from archiver.capture import exclusion, files, late_rows, spool, tickets
 from archiver.capture.tickets import Capture, Header, Part
 from archiver.format import keys
 from archiver.plugin_host import agents
@@ -22,7 +22,7 @@ SECOND_LOOK_SECONDS = 1.5
 @contextmanager
 def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | None]:
     """Yield the session as it is just after a turn; None if there is nothing to save."""
-    tickets.wait_for_late_rows(header.time)
+    late_rows.wait(header.time)
     session, hook = keys.name_of(header.session_id), agents.named(header.agent).hook
     transcript = hook.find(header.transcript_path, header.session_id)
     if (
@@ -35,7 +35,7 @@ def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | 
     ):
         yield None
         return
-    began = time.monotonic_ns()
+    began = time.perf_counter_ns()
     with files.opened(transcript) as (span, stamp):
         name = names.file_stem(header.session_id, session) + ".jsonl"
         header = msgspec.structs.replace(
@@ -44,7 +44,7 @@ def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | 
             project=header.hook_folder or hook.project_of(transcript) or header.cwd,
             parts=[Part(name, [], stamp.size, stamp)],
             began=began,
-            ended=time.monotonic_ns(),
+            ended=time.perf_counter_ns(),
         )
         yield Capture(header, [span])
 

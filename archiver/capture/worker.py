@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from archiver.capture import save, seal, spool, tickets, turns
-from archiver.errors import ArchiverError, describe
+from archiver.capture import late_rows, save, seal, spool, tickets, turns
+from archiver.errors import describe
 from archiver.plugin_host import agents, stray_output
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, problems, store
-from archiver.system import disk
+from archiver.system import native
 from archiver.system.threads import Background
 from archiver.transfer import destinations, queueing
 from archiver.transfer.destinations import Destination
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--sweep", help="the agent whose other sessions are to be saved")
     parser.add_argument("--except", dest="except_session")
     arguments = parser.parse_args()
-    disk.close_inherited(keep=arguments.late or ())
+    native.close_inherited(keep=arguments.late or ())
     _pin_settings()
     stray_output.divert()
     try:
@@ -48,7 +48,7 @@ def _update_index() -> None:
     """Keep the local index current, so that no search has to wait for it."""
     from archiver.reading.index import updating
 
-    disk.lower_priority()
+    native.lower_priority()
     try:
         updating.keep_current(store.open_store())
     except Exception as error:  # it is only a cache, and a search reports what is wrong
@@ -74,7 +74,7 @@ class Worker:
         if spool.waiting() and (not self._turn or self._turn.is_awaited):
             self._pushes.warm_up()
         if late:
-            _wait_for_late_rows(*late)
+            late_rows.add_from_open_file(*late)
         seal.seal_waiting()
 
     def sweep(self, agent: str, except_session: str | None) -> None:
@@ -122,17 +122,6 @@ class _Pushes:
             is_own = destination.id == self._own
             self._made[destination.id] = Push(destination, self._policy, trust_environment=is_own)
         return self._made[destination.id]
-
-
-def _wait_for_late_rows(ticket: int, transcript: int) -> None:
-    try:
-        tickets.wait_for_late_rows(os.fstat(ticket).st_mtime_ns)
-        tickets.add_late_rows(ticket, transcript)
-    except (ArchiverError, OSError) as error:
-        home.log(f"rows flushed after a hook were left for the next snapshot: {describe(error)}")
-    finally:
-        os.close(ticket)
-        os.close(transcript)
 
 
 if __name__ == "__main__":

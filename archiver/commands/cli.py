@@ -11,7 +11,7 @@ import click
 from archiver.commands import output
 from archiver.errors import ArchiverError, describe
 from archiver.state import home
-from archiver.system import progress
+from archiver.system import native, progress
 
 COMMANDS = [
     "install",
@@ -66,28 +66,32 @@ def main() -> None:
     if "_ARCHIVER_COMPLETE" in os.environ:
         group.main(prog_name="archiver")
     gc.set_threshold(50_000)  # imports and rows make many objects, and few cycles
-    progress.visible = sys.stderr.isatty()
+    progress.visible = native.is_terminal(2)
+    native.prepare_terminal()
     try:
         code = _run()
         output.flush()
-    except BrokenPipeError:  # as with `| head`: the reader has what it wanted
-        code = 0
     except (KeyboardInterrupt, click.Abort):
         code = 128 + signal.SIGINT
         if progress.visible:
             output.note("")  # the prompt must not land on a bar
     except Exception as error:
-        if not isinstance(error, ArchiverError | OSError):
-            import traceback
-
-            for line in traceback.format_exc().splitlines():
-                home.log(line)
-            error = ArchiverError(f"unexpected {describe(error)}; see {home.path('archiver.log')}")
-        output.flush_quietly()
-        output.warn(describe(error))
-        code = 1
+        # After `| head`, the reader has what it wanted.
+        code = 0 if native.is_broken_pipe(error) else _report(error)
     sys.stderr.flush()
     os._exit(code)  # calls that were abandoned must not hold up the exit
+
+
+def _report(error: Exception) -> int:
+    if not isinstance(error, ArchiverError | OSError):
+        import traceback
+
+        for line in traceback.format_exc().splitlines():
+            home.log(line)
+        error = ArchiverError(f"unexpected {describe(error)}; see {home.path('archiver.log')}")
+    output.flush_quietly()
+    output.warn(describe(error))
+    return 1
 
 
 def _run() -> int:

@@ -1,7 +1,6 @@
 """`archiver destination`"""
 
 import os
-import shlex
 from typing import Any
 
 import click
@@ -12,6 +11,7 @@ from archiver.settings import config
 from archiver.settings.environment import normal_url
 from archiver.settings.schema import DestinationSettings
 from archiver.state import decisions
+from archiver.system import shells
 from archiver.system.text import count, without_credentials
 from archiver.transfer import queues
 
@@ -92,7 +92,9 @@ def connect(
     if destination.recipients:
         output.say(f"They are encrypted to {count(len(destination.recipients), 'recipient')}.")
     if destination.projects is not None and destination.projects != ["*"]:
-        widen = shlex.join(["destination", "add", name, without_credentials(destination.url)])
+        widen = shells.of_user().join(
+            ["destination", "add", name, without_credentials(destination.url)]
+        )
         output.say(
             f"It gets only the sessions of {', '.join(destination.projects) or 'no project'}. "
             f"To send all projects, run: archiver {widen} --projects '*'"

@@ -23,7 +23,7 @@ def command(
     """Write a snapshot's transcript to stdout, byte for byte."""
     blocks, stdout = reader.stream(ref, full=full, compaction=compaction), output.stdout()
     to_file = path not in (None, "-")
-    if stdout.isatty() and not to_file:
+    if output.is_terminal() and not to_file:
         stdout.writelines(map(printable, codecs.iterdecode(blocks, "utf-8", "replace")))
         return
     with progress.bar("getting", None) as advance:

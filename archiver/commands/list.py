@@ -1,7 +1,5 @@
 """`archiver list`"""
 
-import os
-
 import click
 import msgspec
 
@@ -10,6 +8,7 @@ from archiver.format.snapshot import Snapshot
 from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
 from archiver.reading.reader import Reader
+from archiver.system import paths
 from archiver.system.text import byte_size, one_line
 
 _HEADERS = [
@@ -70,6 +69,6 @@ def _row(snapshot: Snapshot, title: str | None, with_user: bool) -> list[str | N
         None if tokens is None else f"{tokens:,}",
         None if percent is None else f"{percent}%",
         byte_size(snapshot.size),
-        one_line(os.path.basename((snapshot.project or "").rstrip("/")), 24),
+        one_line(paths.last_name(snapshot.project or ""), 24),
         one_line(title or "", 48),
     ]

@@ -14,7 +14,7 @@ import click
 from archiver.commands import tables
 from archiver.errors import ArchiverError
 from archiver.plugin_host import stray_output
-from archiver.system import disk, progress
+from archiver.system import disk, native, progress
 from archiver.system.span import in_blocks
 from archiver.system.text import one_line, printable
 
@@ -43,6 +43,10 @@ class Command(click.Command):
 
 class Group(click.Group):
     command_class = Command
+
+
+def is_terminal() -> bool:
+    return native.is_terminal(stdout().fileno())
 
 
 def flush() -> None:
@@ -78,7 +82,7 @@ def as_json(value: object) -> None:
 
 def width() -> int | None:
     """Return the terminal's width; None in a pipe, where nothing needs to fit."""
-    if not stdout().isatty():
+    if not is_terminal():
         return None
     columns = os.environ.get("COLUMNS", "")
     return int(columns) if columns.isdigit() else os.get_terminal_size(stdout().fileno())[0] or 80
@@ -126,7 +130,7 @@ def page(texts: Iterable[str]) -> None:
     import subprocess
 
     pager = shlex.split(os.environ.get("PAGER", "less"))
-    if not (stdout().isatty() and pager and shutil.which(pager[0])):
+    if not (is_terminal() and pager and shutil.which(pager[0])):
         stdout().writelines(texts)
         return
     environment: Mapping[str, str] = {**os.environ, "LESS": os.environ.get("LESS", "FX") + " -R"}

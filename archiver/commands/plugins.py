@@ -10,6 +10,7 @@ from archiver.plugin_host.guard import GuardedStorage
 from archiver.settings.environment import normal_url
 from archiver.settings.schema import DestinationSettings
 from archiver.state import problems
+from archiver.system import shells
 from archiver.system.text import one_line, without_credentials
 
 
@@ -78,10 +79,15 @@ def new(name: str, is_agent: bool) -> None:
     from archiver.plugin_host import scaffold
 
     folder, scheme = scaffold.create(name, Path(), is_agent=is_agent)
-    trial = f"save --agent {scheme}" if is_agent else f'plugins check "{scheme}://$(mktemp -d)"'
+    trial = f"save --agent {scheme}" if is_agent else _check_command(scheme)
     output.say(
         f"Wrote {folder}. Next:\n  archiver plugins install -e ./{folder}\n  archiver {trial}"
     )
+
+
+def _check_command(scheme: str) -> str:
+    scratch = Path(f"archiver-{scheme}", "scratch").absolute().as_posix()
+    return shells.of_user().join(["plugins", "check", f"{scheme}://{scratch}"])
 
 
 @command.command()

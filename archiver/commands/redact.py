@@ -12,6 +12,7 @@ from archiver.commands import options, output
 from archiver.errors import ArchiverError, describe
 from archiver.settings import config
 from archiver.state import decisions
+from archiver.system import native
 from archiver.system.text import count
 from archiver.transfer import destinations
 
@@ -84,7 +85,7 @@ def _writable_destinations() -> list[str]:
 
 def _read_secrets() -> list[bytes]:
     """Return each line as a secret, since a private key's lines are seldom shown together."""
-    if sys.stdin.isatty():
+    if native.is_terminal(0):
         text = getpass.getpass("The secret, or nothing to apply today's rules: ")
     else:
         data = sys.stdin.buffer.read(_MOST_BYTES + 1)
@@ -103,7 +104,7 @@ def _read_secrets() -> list[bytes]:
 
 def _confirm(question: str, yes: bool) -> None:
     try:  # stdin may have held the secret
-        answers = nullcontext(sys.stdin) if yes or sys.stdin.isatty() else open("/dev/tty")  # noqa: SIM115
+        answers = nullcontext(sys.stdin) if yes or native.is_terminal(0) else open(native.TERMINAL)  # noqa: SIM115
     except OSError:
         raise ArchiverError("nothing was changed; add --yes") from None
     with answers as terminal:

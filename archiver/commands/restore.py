@@ -1,7 +1,6 @@
 """`archiver restore`"""
 
 import os
-import shlex
 from dataclasses import replace
 
 import click
@@ -11,7 +10,7 @@ from archiver.errors import ArchiverError, StorageError, describe
 from archiver.reading.listing import Filters
 from archiver.reading.reader import Reader
 from archiver.settings.policy import Policy
-from archiver.system import progress
+from archiver.system import paths, progress, shells
 from archiver.system.text import count
 
 
@@ -56,7 +55,7 @@ def _restore_one(
 
     session = reader.session(ref)
     own = session.newest.manifest.project or ""
-    is_here = os.path.isabs(own) and own.isprintable() and os.path.isdir(own)
+    is_here = paths.is_on_this_machine(own) and os.path.isdir(own)
     project = os.path.realpath(cwd or (own if is_here else "."))
     restored = restore.restore(reader, session, project, compaction, fork)
     os.makedirs(project, exist_ok=True)
@@ -65,7 +64,7 @@ def _restore_one(
         output.warn(f"{path} differs from the one in the snapshot, and is left as it is")
     forked = f", under a new id, since {restored.why_forked}" if restored.why_forked else ""
     output.note(f"Restored to {restored.transcript}{forked}. Resume it with:")
-    output.say(f"cd {shlex.quote(project)} && {restored.command}")
+    output.say(shells.of_user().in_folder(project, restored.command))
 
 
 def _restore_all(reader: Reader, filters: Filters) -> None:

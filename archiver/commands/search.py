@@ -1,7 +1,5 @@
 """`archiver search`"""
 
-import os
-import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -12,6 +10,7 @@ from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
 from archiver.reading.reader import Reader
 from archiver.reading.search.query import KINDS, Query
+from archiver.system import paths, shells
 from archiver.system.text import one_line, without_credentials
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def _show_command(hit: "Hit", source: str | None) -> str:
         words += ["--around", hit.message]
     if source:
         words += ["--from", without_credentials(source)]
-    return shlex.join(words)
+    return shells.of_user().join(words)
 
 
 def _describe(hit: "Hit", query: Query) -> str:
@@ -87,7 +86,7 @@ def _describe(hit: "Hit", query: Query) -> str:
     ]
     room, project = output.width(), hit.project
     if room and project:
-        project = os.path.basename(project.rstrip("/"))
+        project = paths.last_name(project)
     title = one_line(hit.title or "")
     details, snippet = one_line(" · ".join(filter(None, [*facts, project]))), one_line(hit.snippet)
     detail_lines, snippet_lines = [details], [snippet]

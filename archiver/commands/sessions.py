@@ -1,6 +1,5 @@
 """`archiver sessions`"""
 
-import os
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +9,7 @@ from archiver.commands import options, output
 from archiver.reading.listing import Filters
 from archiver.reading.pages.labels import local_time
 from archiver.reading.reader import Reader
+from archiver.system import paths
 from archiver.system.text import one_line
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _row(session: "SessionSummary", with_user: bool) -> list[object]:
         session.ref if with_user else session.ref.partition("/")[2],
         one_line(session.title or "", 60),
         session.agent,
-        one_line(os.path.basename((session.project or "").rstrip("/")), 24),
+        one_line(paths.last_name(session.project or ""), 24),
         one_line(session.git_branch or "", 24),
         local_time(session.started),
         local_time(session.last_active),

@@ -59,5 +59,5 @@ def command(
     elif path:
         output.to_text_file(path, plain.render(story, plain.MarkdownFile()), force=force)
     else:
-        style = plain.Terminal() if output.stdout().isatty() else plain.MARKDOWN
+        style = plain.Terminal() if output.is_terminal() else plain.MARKDOWN
         output.page(plain.render(story, style))

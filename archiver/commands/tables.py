@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from archiver.agents.names import is_uuid
+from archiver.system.paths import is_absolute
 from archiver.system.text import one_line
 
 _GAP = "  "
@@ -80,7 +81,7 @@ def _shorten_ids(column: _Column) -> None:
 
 
 def _aligned(cell: str, column: _Column, is_number: bool) -> str:
-    if column.header == "project" and cell_width(cell) > column.width and "/" in cell:
+    if column.header == "project" and cell_width(cell) > column.width and is_absolute(cell):
         cell = cut(cell[::-1], column.width)[::-1]  # a path's end says the most
     cell = cut(cell, column.width)
     padding = " " * (column.width - cell_width(cell))

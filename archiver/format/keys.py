@@ -6,6 +6,8 @@ import time
 
 from blake3 import blake3
 
+from archiver.system.paths import is_device_name
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -21,9 +23,6 @@ DAY_NS = 86_400 * 10**9
 REUSE_DAYS = 7
 
 _ALPHANUMERIC = "abcdefghijklmnopqrstuvwxyz0123456789"
-_WINDOWS_DEVICES = {"con", "prn", "aux", "nul"} | {
-    port + digit for port in ("com", "lpt") for digit in "123456789"
-}
 
 
 def digest(blocks: Iterable[bytes]) -> str:
@@ -52,7 +51,7 @@ def slug(text: str) -> str:
 
 def name_of(original: str) -> str:
     """Return what stands for a user or a session in keys."""
-    portable = not original.endswith(".") and original.partition(".")[0] not in _WINDOWS_DEVICES
+    portable = not original.endswith(".") and not is_device_name(original)
     if portable and is_name(original):
         return original
     return f"{slug(original) or 'x'}-{short_hash(original)}"

@@ -1,34 +1,40 @@
 """Installing and removing packages in the environment that archiver itself runs in."""
 
-import re
-import shlex
 import subprocess
 import sys
 import tempfile
 from importlib.metadata import entry_points, requires, version
 from importlib.util import find_spec
+from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from archiver.errors import ArchiverError
 from archiver.plugin_host.hooks import GROUP
 from archiver.plugin_host.registry import OWN_PACKAGE
+from archiver.system import shells
 
 
 def install(arguments: list[str]) -> None:
     # The name on PyPI is a stranger's. Pinned to what is installed, pip has no cause to fetch it.
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-        print(f"{OWN_PACKAGE}=={version(OWN_PACKAGE)}", file=constraints, flush=True)
-        _pip("install", "--constraint", constraints.name, *arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text(f"{OWN_PACKAGE}=={version(OWN_PACKAGE)}\n")
+        _pip("install", "--constraint", str(constraints), *arguments)
 
 
 def require_extra(extra: str, module: str) -> None:
     """If an extra's module is missing, say how to add it, however archiver was installed."""
     if not find_spec(module):
-        marker = re.compile(rf"; extra == .{extra}.$")
-        wanted = [
-            marker.sub("", each) for each in requires(OWN_PACKAGE) or [] if marker.search(each)
-        ]
-        command = shlex.join(["archiver", "plugins", "install", *wanted])
+        requirements = map(Requirement, requires(OWN_PACKAGE) or [])
+        wanted = [f"{each.name}{each.specifier}" for each in requirements if _is_in(each, extra)]
+        command = shells.of_user().join(["archiver", "plugins", "install", *wanted])
         raise ArchiverError(f"this needs the extra `{extra}`; add it with `{command}`")
+
+
+def _is_in(requirement: Requirement, extra: str) -> bool:
+    marker = requirement.marker
+    return bool(marker and marker.evaluate({"extra": extra}) and not marker.evaluate({"extra": ""}))
 
 
 def uninstall(name: str) -> str:

@@ -13,6 +13,7 @@ from archiver.errors import ArchiverError, Damaged, StorageError, describe
 from archiver.format import keys
 from archiver.plugin_host import stray_output
 from archiver.state import problems
+from archiver.state.sessions import Stamp
 from archiver.system.text import without_credentials
 from archiver.system.threads import Background
 
@@ -58,7 +59,7 @@ class Plugin:
         paths = [path]
         if os.path.exists(os.path.join(folder, "__init__.py")):
             paths = [entry.path for entry in os.scandir(folder) if entry.name.endswith(".py")]
-        self.changed_ns = max(os.stat(each).st_ctime_ns for each in paths if os.path.exists(each))
+        self.changed_ns = max(Stamp.of(each).ctime_ns for each in paths if os.path.exists(each))
 
     def start(self, call: Callable[[], Any]) -> Background[Any]:
         return Background(partial(stray_output.blaming, self, call))

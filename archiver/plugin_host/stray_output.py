@@ -36,8 +36,10 @@ class _Diverted(io.FileIO):
 def divert() -> TextIO:
     """Send stdout to stderr, for C code and child processes too. Return the real stdout."""
     sys.stdout.flush()
-    real = open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+    real = open(os.dup(1), "w", encoding="utf-8", errors="replace", newline="\n")  # noqa: SIM115
     os.dup2(2, 1)
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     sys.stdout = io.TextIOWrapper(
         _Diverted(1, "w", closefd=False), encoding="utf-8", errors="replace", write_through=True
     )

@@ -18,6 +18,7 @@ from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
 from archiver.format.snapshot import Snapshot
 from archiver.settings import projects
+from archiver.system import paths
 from archiver.system.threads import NETWORK_WORKERS, in_order
 
 Warn = Callable[[str], object]
@@ -60,11 +61,11 @@ class Filters:
 
     def match_project(self, project: str) -> bool:
         wanted = self.project or ""
-        if wanted in (".", "..") or wanted.startswith(("./", "../")):
+        if paths.with_slashes(wanted).partition("/")[0] in (".", ".."):
             wanted = os.path.abspath(wanted)
-        if wanted.startswith(("/", "~", "*")):
+        if projects.is_pattern(wanted):
             return projects.matches(project, [wanted])
-        return wanted.casefold() in project.casefold()
+        return wanted.replace("\\", "/").casefold() in project.replace("\\", "/").casefold()
 
     def of_whole_sessions(self) -> "Filters":
         """Return only the filters that hold for all of a session or none of it."""
@@ -209,9 +210,10 @@ def with_projects(listed: list[Listed], warn: Warn, *, is_whole_log: bool) -> It
     try:
         yield from completed(listed, locked.append)
     finally:  # the caller may stop at its limit
-        if 0 < len(locked) < len(listed):
+        is_all_locked = is_whole_log and len(locked) == len(listed)
+        if locked and not is_all_locked:
             warn(f"left out, since its project cannot be read: {locked[0]}")
-    if locked and len(locked) == len(listed) and is_whole_log:
+    if locked and is_all_locked:
         raise locked[0]
 
 

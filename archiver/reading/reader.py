@@ -11,8 +11,7 @@ from archiver.reading.archives import Archives
 from archiver.reading.listing import Filters
 from archiver.reading.session import Session
 from archiver.reading.sharing import Sharing
-from archiver.system import disk
-from archiver.system.span import in_blocks
+from archiver.system.span import in_blocks, reuse_large_buffers
 from archiver.system.text import count
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ class Reader(Archives):
         return self._transcript(session)
 
     def _transcript(self, session: Session) -> Iterator[bytes]:
-        disk.reuse_large_buffers()
+        reuse_large_buffers()
         yield from session.newest.read(session.newest.manifest.transcript)
         session.on_damage = self.warn_of
         try:

@@ -10,6 +10,7 @@ from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.settings import schema
 from archiver.settings.environment import place_of
+from archiver.system import native
 
 _DEFAULTS = schema.Settings()
 
@@ -106,4 +107,6 @@ def salvage(earlier: dict[str, Any]) -> Digest:
 
 
 def _last_edited(path: str) -> int:
-    return min(max(os.stat(path).st_ctime_ns, os.lstat(path).st_ctime_ns), time.time_ns())
+    _, _, changed = native.size_and_times(path)
+    linked = os.lstat(path).st_ctime_ns
+    return min(max(changed, linked), time.time_ns())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from archiver.format import keys
+from archiver.system import paths
 from archiver.system.text import without_credentials
 
 URL_VARIABLE = "ARCHIVER_URL"
@@ -45,9 +46,18 @@ def normal_url(url: str) -> str:
     """Spell a URL one way, and a folder's path as a URL."""
     url = url.strip()
     scheme, colon, rest = url.partition(":")
-    if not colon or "/" in scheme:
-        return "file://" + os.path.abspath(os.path.expanduser(url)).replace("%", "%25")
+    if not colon or "/" in scheme or (paths.IS_WINDOWS and len(scheme) == 1):
+        return _file_url(os.path.abspath(os.path.expanduser(url)).replace("%", "%25"))
+    if paths.IS_WINDOWS and scheme.lower() == "file":
+        return _file_url(rest.removeprefix("//")).rstrip("/")
     return f"{scheme.lower()}:{rest[:3]}{rest[3:].rstrip('/')}"
+
+
+def _file_url(path: str) -> str:
+    path = paths.with_slashes(path)
+    if paths.IS_WINDOWS and paths.has_drive(on_drive := path.lstrip("/")):
+        path = f"/{on_drive[0].upper()}{on_drive[1:]}"
+    return f"file://{path}"
 
 
 def place_of(url: str) -> str:

@@ -12,7 +12,7 @@ from archiver.format import keys
 from archiver.settings import environment, projects
 from archiver.settings.environment import EnvironmentUrl
 from archiver.state import home
-from archiver.system import disk
+from archiver.system import disk, native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def config_path() -> str:
 
 def system_config_path() -> str:
     return os.environ.get("ARCHIVER_SYSTEM_CONFIG") or os.path.join(
-        disk.system_settings_folder("archiver"), "config.toml"
+        native.system_settings_folder("archiver"), "config.toml"
     )
 
 
@@ -109,7 +109,7 @@ class Policy:
 
     @property
     def user(self) -> str:
-        return self.chosen_user or disk.login_name()
+        return self.chosen_user or native.login_name()
 
     @property
     def chosen_user(self) -> str | None:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import sys
+
+from archiver.system import paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,24 +20,34 @@ def matches(project: str | None, patterns: Iterable[str]) -> bool:
     for pattern in map(os.path.expanduser, patterns):
         if is_inside(project, pattern):
             return True
-        if any(_glob(path, each) for path in _spellings(project) for each in _spellings(pattern)):
+        globs = _spellings(pattern, like=project)
+        if any(_glob(path, glob) for path in _spellings(project, like=project) for glob in globs):
             return True
     return False
 
 
 def is_inside(path: str, folder: str) -> bool:
     """Tell whether a path is a folder, or is anywhere under it."""
-    starts = tuple(spelling.rstrip("/") + "/" for spelling in _spellings(folder))
-    return bool(path) and any((each + "/").startswith(starts) for each in _spellings(path))
+    starts = tuple(spelling.rstrip("/") + "/" for spelling in _spellings(folder, like=path))
+    return bool(path) and any(
+        (each + "/").startswith(starts) for each in _spellings(path, like=path)
+    )
 
 
 def excluded(project: str | None, patterns: Iterable[str]) -> bool:
     """Like `matches`, but erring on the safe side: `~/private/*` covers `~/private` too."""
-    patterns = list(patterns)
-    parents = [
-        pattern.rstrip("/*") for pattern in patterns if pattern.rstrip("/").endswith(("/*", "/**"))
-    ]
-    return matches(project, patterns + [parent for parent in parents if parent])
+    widened = list(patterns)
+    for pattern in tuple(widened):
+        parent = pattern.rstrip("/\\*")
+        if parent and pattern.removeprefix(parent).startswith(("/*", "\\*")):
+            widened.append(parent)
+    return matches(project, widened)
+
+
+def is_pattern(text: str) -> bool:
+    """Tell whether a text could match a full path."""
+    expanded = os.path.expanduser(text)
+    return paths.is_absolute(expanded) or expanded.startswith("*")
 
 
 def _glob(path: str, pattern: str) -> bool:
@@ -47,13 +60,20 @@ def _glob(path: str, pattern: str) -> bool:
     return fnmatchcase(path, pattern) or fnmatchcase(path, pattern + "/*")
 
 
-def _spellings(path: str) -> set[str]:
-    """Return a path as written and with its links followed, each in one normal form."""
-    found = {os.path.normpath(path)}
-    if os.path.isabs(path) and path.isprintable():
-        found.add(os.path.realpath(path))
+def _spellings(path: str, *, like: str) -> set[str]:
+    """Return a path as written and with its links followed, by the rules of `like`'s system."""
+    found = {path}
+    if paths.IS_WINDOWS and path[:1] == path[2:3] == "/":  # Git Bash spells C:\x as /c/x
+        found.add(f"{path[1]}:{path[2:]}")
+    found |= {os.path.realpath(each) for each in found if paths.is_on_this_machine(each)}
+    is_windows = paths.IS_WINDOWS or paths.is_windows_path(like)
+    if is_windows:
+        found = {each.replace("\\", "/").removeprefix("//?/") for each in found}
+        found = {"/" + each[3:] if each.startswith("UNC/") else each for each in found}
+    found = set(map(posixpath.normpath, found))
     if not all(map(str.isascii, found)):
         import unicodedata
 
         found = {unicodedata.normalize("NFC", spelling) for spelling in found}
-    return {spelling.casefold() for spelling in found} if sys.platform == "darwin" else found
+    ignores_case = is_windows or sys.platform == "darwin"
+    return {spelling.casefold() for spelling in found} if ignores_case else found

@@ -1,6 +1,5 @@
 """The settings in config.toml, and every way in which they can be wrong."""
 
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -13,10 +12,12 @@ from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import LOCAL
 from archiver.format.encryption import Cipher
+from archiver.settings import projects
 from archiver.settings.environment import URL_VARIABLE, normal_url
 from archiver.settings.policy import DEFAULT_RECALL_CHARS
 
 RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_NOTE_CHARS)]
+_BACKSLASH_ADVICE = "in double quotes a backslash is an escape, so put a path in 'single quotes'"
 _LISTS = ("exclude", "projects", "mask_patterns", "recipients", "identity")
 ADDED_UP = ("exclude", "mask_patterns", "recipients", "identity")
 """The user's own lists add to these in the system's settings, and take nothing away."""
@@ -118,7 +119,8 @@ def check_destination(name: str, destination: DestinationSettings) -> None:
     """Refuse a destination that could not work, and put its URL in normal form."""
     if name in (LOCAL, URL_VARIABLE) or not re.fullmatch(r"\w[\w. -]{0,63}", name):
         raise ArchiverError(f"a destination cannot be named {name!r}; try a word such as 'team'")
-    if not re.match(r"[A-Za-z][\w+.-]*:|[/~]", destination.url.strip()):
+    _refuse_escapes("url", destination.url.strip())
+    if not re.match(r"[A-Za-z][\w+.-]*:|[/~\\]", destination.url.strip()):
         raise ArchiverError("the url must start with a scheme such as s3://, or be a full path")
     destination.url = normal_url(destination.url)
     _check_patterns("projects", destination.projects or [])
@@ -138,7 +140,7 @@ def intended_exclusions(data: bytes) -> list[str]:
     for statement in re.findall(rb"(?im)^\s*\w+\s*=\s*(?:\[[^\]]*|.*)", data):
         name, _, value = statement.decode("utf-8", "replace").partition("=")
         if _nearest(name.strip(), ["exclude", "projects"]) == "exclude":
-            found += re.findall(r"""["'“‘]([/~*][^"'”’\n]*)""", value)
+            found += re.findall(r"""["'“‘]((?:[/~*\\]|[A-Za-z]:)[^"'”’\n]*)""", value)
     return found
 
 
@@ -149,7 +151,8 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
         line = data.count(b"\n", 0, error.start) + 1
         raise ArchiverError(f"line {line} is not UTF-8; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise ArchiverError(str(error)) from None
+        is_escape = re.search("(?i)escaped|hex value", str(error))
+        raise ArchiverError(f"{error}; {_BACKSLASH_ADVICE}" if is_escape else str(error)) from None
 
 
 def _convert(values: object, kind: type, place: str) -> Any:
@@ -201,7 +204,13 @@ def _nearest(name: str, known: list[str] | tuple[str, ...]) -> str | None:
 
 def _check_patterns(setting: str, patterns: list[str]) -> None:
     for pattern in patterns:
-        if not os.path.expanduser(pattern).startswith(("/", "*")):
+        _refuse_escapes(setting, pattern)
+        if not projects.is_pattern(pattern):
             raise ArchiverError(
-                f"{pattern!r} in {setting} matches nothing; start it with /, ~/ or *"
+                f"{pattern!r} in {setting} matches nothing; start it with /, a drive, ~/ or *"
             )
+
+
+def _refuse_escapes(setting: str, path: str) -> None:
+    if re.search("[\b\t\n\f\r\x1b]", path):
+        raise ArchiverError(f"{path!r} in {setting} has a control character; {_BACKSLASH_ADVICE}")

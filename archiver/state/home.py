@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from archiver.system import disk, quick_json
+from archiver.system import disk, native, quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def log(message: str) -> None:
     line = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {one_line(message)}\n"
     try:
         disk.make_folder(path())
-        descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+        descriptor = native.open_file(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         with open(descriptor, "ab") as file:
             file.write(line.encode())
             if file.tell() > MAX_LOG_SIZE:

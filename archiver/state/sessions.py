@@ -7,7 +7,7 @@ from collections import namedtuple
 
 from archiver.format import keys
 from archiver.state import home
-from archiver.system import disk
+from archiver.system import disk, native
 
 FOLDER = ("state", "files")
 
@@ -20,8 +20,8 @@ class Stamp(namedtuple("Stamp", "size mtime_ns ctime_ns")):
     ctime_ns: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> Stamp:
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    def of(cls, file: str | int) -> Stamp:
+        return cls(*native.size_and_times(file))
 
 
 class SessionState:

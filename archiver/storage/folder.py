@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from archiver.errors import NotFound, StorageError
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
-from archiver.system import disk
+from archiver.system import disk, native, paths
 
 _ROOT_MARK = ".archiver-root"
 """An empty folder that tells an emptied archive from the place where a drive is mounted."""
@@ -75,8 +75,9 @@ class FolderStorage(Storage):
         if os.path.isdir(path):
             return
         disk.remove(path)
-        while (path := os.path.dirname(path)) != self.root and self._remove_if_unused(path):
-            continue
+        folder = key.rpartition("/")[0]
+        while folder and self._remove_if_unused(self._path(folder)):
+            folder = folder.rpartition("/")[0]
 
     @staticmethod
     def _remove_if_unused(folder: str) -> bool:
@@ -104,6 +105,6 @@ class FolderStorage(Storage):
                 yield folder + slash + entry.name, entry
 
     def _path(self, key: str) -> str:
-        if "/../" in f"/{key}/":
+        if "/../" in f"/{key}/" or paths.safe_here(key) != key:
             raise StorageError(f"the key {key!r} reaches outside {self.root}")
-        return f"{self.root}/{key}"
+        return native.long_path(os.path.join(self.root, key.replace("/", os.sep).lstrip(os.sep)))

@@ -15,7 +15,7 @@ from threading import Event
 from typing import IO, Any, NamedTuple, TypeVar
 
 from archiver.errors import ArchiverError, describe
-from archiver.system import disk
+from archiver.system.span import reuse_large_buffers
 from archiver.system.threads import Background
 
 Job = TypeVar("Job")
@@ -108,11 +108,13 @@ def serve() -> None:
     import gc
 
     gc.set_threshold(50_000)
-    disk.reuse_large_buffers()
+    reuse_large_buffers()
     replies = open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)  # a plugin may print
     work, jobs = pickle.load(sys.stdin.buffer)
-    Background(lambda: (os.read(0, 1), os._exit(1)))
+    parent = os.dup(0)  # on Windows, loading a DLL hangs while stdin itself is being read
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    Background(lambda: (os.read(parent, 1), os._exit(1)))
     try:
         for result in work(jobs):
             _send(result, replies)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from archiver.errors import ArchiverError
+from archiver.system import native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Span:
         return self.after(max(self.size - size, 0))
 
     def read(self) -> bytes:
-        data = os.pread(self.descriptor, self.size, self.start)
+        data = native.read_at(self.descriptor, self.size, self.start)
         if len(data) < self.size:
             raise Shrunk("the file was cut short while it was being read; try again")
         return data
@@ -98,3 +99,11 @@ def in_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield b"".join(block)
             block, size = [], 0
     yield b"".join(block)
+
+
+def reuse_large_buffers() -> None:
+    """Stop glibc from giving back each freed segment, only to fault its pages in again.
+
+    It keeps twice the size of the largest block that was freed. This one is never touched.
+    """
+    bytes(16 << 20)

@@ -1,6 +1,5 @@
 """Destinations, and the one place where a name or a URL is resolved to one."""
 
-import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from archiver.settings import config
 from archiver.settings.environment import URL_VARIABLE, EnvironmentUrl, normal_url, place_of
 from archiver.settings.policy import Policy
 from archiver.settings.schema import DestinationSettings
+from archiver.system import shells
 from archiver.system.text import count, without_credentials
 from archiver.transfer import queues
 from archiver.transfer.queues import Queue
@@ -117,7 +117,7 @@ def describe_stranded(queue: Queue, policy: Policy) -> str:
     forget = f"`archiver destination remove {queue.id}` forgets them"
     for successor in configured(policy):
         if _succeeds(successor, queue):
-            add = shlex.join(
+            add = shells.of_user().join(
                 ["archiver", "destination", "add", successor.name, successor.shown_url]
             )
             return (
@@ -141,7 +141,7 @@ def _succeeds(destination: Destination, queue: Queue) -> bool:
 
 
 def is_url(text: str) -> bool:
-    return ":" in text or "/" in text
+    return any(character in text for character in ":/\\")
 
 
 def resolve(name_or_url: str, policy: Policy) -> Destination:

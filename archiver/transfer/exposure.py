@@ -1,6 +1,5 @@
 """Comparing what a destination has with what would be masked today, in both directions."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest, Segment
 from archiver.state.decisions import Decisions
+from archiver.system import shells
 from archiver.transfer.masking import fingerprints
 from archiver.transfer.masking.copies import Copies
 from archiver.transfer.masking.session import Piece, SessionMasker, masked_in, pieces
@@ -17,7 +17,7 @@ from archiver.transfer.receipts import Receipt
 
 
 def describe(sessions: str, destination: str) -> str:
-    command = shlex.join(["archiver", "redact", "--from", destination])
+    command = shells.of_user().join(["archiver", "redact", "--from", destination])
     return (
         f"{destination} still has text of {sessions} that is now known to be a secret, or that the "
         f"rules now mask; rotate it, then run `{command}` and give no secret"

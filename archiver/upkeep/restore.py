@@ -16,7 +16,7 @@ from archiver.reading.session import Session, Version
 from archiver.state import sessions
 from archiver.state.decisions import Decisions, hash_of_end
 from archiver.state.sessions import Stamp
-from archiver.system import disk, progress
+from archiver.system import disk, native, paths, progress
 from archiver.system.span import Span, in_blocks, lines
 from archiver.transfer import whereabouts
 from archiver.transfer.whereabouts import Whereabouts
@@ -49,9 +49,7 @@ def restore(
 def restore_if_absent(reader: Reader, session: Session) -> Restored | None:
     """Put a session back in its own project, unless the agent has it."""
     manifest, agent = session.newest.manifest, session.agent
-    if not (
-        manifest.project and os.path.isabs(manifest.project) and manifest.project.isprintable()
-    ):
+    if not (manifest.project and paths.is_on_this_machine(manifest.project)):
         raise ArchiverError("its project is no folder of this machine; restore it with --cwd")
     saved = _saved(reader, session, os.path.realpath(manifest.project), None)
     new_id = str(uuid.uuid5(uuid.NAMESPACE_URL, manifest.snapshot.ref))
@@ -109,9 +107,13 @@ def _obstacle(session: Session, saved: SavedSession) -> str | None:
     if Decisions(session.name).is_deleted:
         return "the session was deleted from this machine's store"
     for path, read, is_shared in session.agent.restore(saved, saved.session_id).files:
-        if not is_shared and os.path.lexists(path) and not _only_extends(path, in_blocks(read())):
+        if not is_shared and _exists(path) and not _only_extends(path, in_blocks(read())):
             return "the session here has work that this snapshot lacks"
     return None
+
+
+def _exists(path: str) -> bool:
+    return os.path.lexists(native.long_path(path))
 
 
 def _only_extends(path: str, blocks: Iterable[bytes]) -> bool:
@@ -136,14 +138,14 @@ def _write(session: Session, session_id: str, project: str, restoration: Restora
             decisions.mark_deleted_from(place)
         decisions.mark_restoring(project, *_origins(session))
         for file in restoration.files:
-            if file.is_shared and os.path.lexists(file.path):
+            if file.is_shared and _exists(file.path):
                 kept += [file.path] if _differs(file) else []
                 continue
             disk.make_folder(os.path.dirname(file.path))
             disk.write_file(file.path, progress.counted(in_blocks(file.read()), advance))
             if not file.is_shared:
                 path = os.path.relpath(file.path, os.path.dirname(transcript))
-                stamps[path] = Stamp.of(os.stat(file.path))
+                stamps[paths.with_slashes(path)] = Stamp.of(file.path)
         with files.opened(transcript) as (span, _):
             decisions.mark_restored(span.size, hash_of_end(span))
         state = sessions.SessionState(name)

@@ -182,7 +182,7 @@ def restores(world):
     with suppress(archiver.NotFound):
         session = _reader(source).session(name)
         restored = restore.restore(
-            _reader("local"), session, f"{world.root}/work", None, world.random.random() < 0.5
+            _reader("local"), session, str(world.root / "work"), None, world.random.random() < 0.5
         )
         if all(restored.session_id != live.id for live in world.sessions[world.machine]):
             with world.without_faults():

@@ -3,13 +3,14 @@
 from unittest.mock import patch
 
 from archiver.agents import event
-from archiver.capture import hook, spool, tickets, waiting, worker
+from archiver.capture import hook, late_rows, spool, waiting, worker
+from archiver.system import native
 
 
 def run_hook(fields):
     with (
         patch.object(event, "read", lambda stream: fields),
-        patch("os.isatty", lambda stream: False),
+        patch.object(native, "is_terminal", lambda stream: False),
     ):
         return hook.main([])
 
@@ -19,7 +20,7 @@ def finish_turn(session, name="Stop"):
     with (
         patch.object(spool, "start_worker", lambda *arguments, **options: None),
         patch.object(waiting, "until_uploaded", lambda *arguments: None),
-        patch.object(tickets, "LATE_ROWS_SECONDS", 0),
+        patch.object(late_rows, "DELAY_SECONDS", 0),
     ):
         assert run_hook(session.payload(name)) == 0
         (after := worker.Worker()).seal()

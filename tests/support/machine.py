@@ -14,7 +14,8 @@ import zstandard
 
 from tests.support.transcripts import Transcript
 
-ARCHIVER = str(Path(sys.executable).with_name("archiver"))
+IS_WINDOWS = os.name == "nt"
+ARCHIVER = str(Path(sys.executable).with_name("archiver.exe" if IS_WINDOWS else "archiver"))
 NOBODY_LISTENS = "http://127.0.0.1:9"
 
 
@@ -51,6 +52,10 @@ class Machine:
             "AWS_EC2_METADATA_DISABLED": "true",
             "NO_GCE_CHECK": "true",
         }
+        if IS_WINDOWS:
+            self.env |= {name: os.environ[name] for name in ("PATH", "SYSTEMROOT")}
+            self.env |= {"USERPROFILE": str(self.home), "USERNAME": user}
+            self.env["TEMP"] = self.env["TMPDIR"]
 
     def __call__(self, *arguments, stdin=b"", env=None, code=0, cwd=None, **options):
         """Run archiver and check its exit code, unless `code` is None."""
@@ -72,7 +77,7 @@ class Machine:
 
     def _log(self, done):
         log = self.archiver_home / "archiver.log"
-        return done.out[-2000:] + done.err + (log.read_text() if log.is_file() else "")
+        return done.out[-2000:] + done.err + (log.read_text("utf-8") if log.is_file() else "")
 
     def shell(self, script):
         """Run lines as a user would type them, with archiver on the PATH, and return stdout."""
@@ -103,7 +108,7 @@ class Machine:
 
     def configure(self, text):
         self.archiver_home.mkdir(exist_ok=True)
-        (self.archiver_home / "config.toml").write_text(text)
+        (self.archiver_home / "config.toml").write_text(text, "utf-8")
 
     def lose_state(self):
         self.settle()
@@ -139,6 +144,8 @@ class Machine:
 
 def python_is_starting():
     """In the middle of exec a process has no arguments, and may be about to become a worker."""
+    if IS_WINDOWS:
+        return False
     return any(
         process.info["name"].startswith(("python", "archiver"))
         and process.info["cmdline"] == []

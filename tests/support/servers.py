@@ -130,6 +130,9 @@ class S3:
 @contextmanager
 def s3_server(folder):
     """Start MinIO; outside CI, moto will do for the tests that check no credentials."""
+    if endpoint := os.environ.get("ARCHIVER_TEST_MINIO"):  # under Wine, one that runs outside
+        yield S3(endpoint, folder)
+        return
     port = free_port()
     env = {
         "MINIO_ROOT_USER": S3.KEY,

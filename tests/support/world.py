@@ -17,7 +17,7 @@ import pyrage
 import zstandard
 
 import archiver
-from archiver.capture import files, hook, spool, tickets
+from archiver.capture import files, hook, late_rows, spool
 from archiver.errors import ArchiverError
 from archiver.format import cutting
 from archiver.plugin_host import guard
@@ -35,6 +35,10 @@ KEYS = [pyrage.x25519.Identity.generate() for _ in range(3)]
 
 class Crash(BaseException):
     """The process was killed. Nothing that it tries from here on has any effect."""
+
+
+def _open_descriptors():
+    return set(filter(os.path.exists, range(64)))
 
 
 class InlinePool:
@@ -151,8 +155,10 @@ class World:
         recipients = [str(self.recipient[name].to_public())] if self.recipient[name] else []
         self.edited_at[name] = max(time.time_ns(), self.edited_at.get(name, 0))
         (self.root / name / "archiver" / "config.toml").write_text(
-            f'user = "ada"\nexclude = ["/private"]\n[destinations.team]\nurl = "{self.bucket}"\n'
-            f'projects = ["/work", "{self.root}/work"]\nidentity = "{self.identity}"\n'
+            f'user = "ada"\nexclude = ["/private"]\n[destinations.team]\n'
+            f'url = "{self.bucket.as_posix()}"\n'
+            f'projects = ["/work", "{self.root.as_posix()}/work"]\n'
+            f'identity = "{self.identity.as_posix()}"\n'
             f"recipients = {json.dumps(recipients)}\nwrite_only = {json.dumps(self.put_only[name])}"
         )
         Policy()
@@ -168,7 +174,7 @@ class World:
             (spool, "start_worker", lambda *arguments, **options: None),
             (hook, "_say", lambda stream, text: None),
             (guard, "RETRY_PAUSES", (0, 0)),
-            (tickets, "LATE_ROWS_SECONDS", 0),
+            (late_rows, "DELAY_SECONDS", 0),
             (files, "THOROUGH_BUDGET", 0),
             (cutting, "USUAL_SEGMENT_SIZE", 2500),
             *((os, name, self._faulty_write(name, getattr(os, name))) for name in WRITES),
@@ -246,7 +252,7 @@ class World:
         os.environ["ARCHIVER_HOME"] = str(self.root / machine / "archiver")
         os.environ["CLAUDE_CONFIG_DIR"] = str(self.root / machine / "claude")
         self.fault, self.countdown, self.struck = fault, countdown, False
-        descriptors = set(os.listdir("/dev/fd"))
+        descriptors = _open_descriptors()
         try:
             action(self)
         except (Crash, ArchiverError, OSError):
@@ -255,9 +261,9 @@ class World:
         finally:
             self.fault = None
             # A process's locks die with it.
-            for descriptor in set(os.listdir("/dev/fd")) - descriptors:
+            for descriptor in _open_descriptors() - descriptors:
                 with suppress(OSError):
-                    os.close(int(descriptor))
+                    os.close(descriptor)
         assert not self.leaks, self.leaks[0]
         return self.struck
 

@@ -74,6 +74,9 @@ class Database:
         for number, user, name, facts in self.sql.execute(query, values).fetchall():
             yield IndexedSession(self.archive, number, user, name, _decode_facts(facts))
 
+    def is_empty(self) -> bool:
+        return not self.sql.execute("SELECT 1 FROM sessions WHERE facts NOT NULL").fetchone()
+
     def tally(self, number: int) -> Tally:
         [packed] = self.sql.execute("SELECT tally FROM tallies WHERE id = ?", [number]).fetchone()
         return msgspec.msgpack.decode(packed, type=Tally)

@@ -47,11 +47,12 @@ def consult(
 
     def update_and_ask(index: Database) -> T:
         following.follow(index, filters.user_name)
-        behind = _wanted(_behind(index, name), filters, archives.warn)
+        is_empty = index.is_empty()
+        behind = _wanted(_behind(index, name), filters, archives.warn, is_whole_log=is_empty)
         if behind and not index.archive.is_local:
             behind = _worth_fetching(behind, filters, runs_here())
         errors = _read(index, behind)
-        if errors and isinstance(errors[0], KeyNeeded) and not next(index.sessions(), None):
+        if errors and isinstance(errors[0], KeyNeeded) and index.is_empty():
             raise errors[0]
         for error in errors[:_MOST_ERRORS_TOLD]:
             archives.warn_of(error)
@@ -110,10 +111,10 @@ def _behind(index: Database, name: str | None, condition: str = "1") -> Behind:
     return found
 
 
-def _wanted(behind: Behind, filters: Filters, warn: listing.Warn) -> Behind:
+def _wanted(behind: Behind, filters: Filters, warn: listing.Warn, *, is_whole_log: bool) -> Behind:
     newest = [entries[-1] for entries in behind.values()]
     if filters.project:
-        newest = list(listing.with_projects(newest, warn, is_whole_log=True))
+        newest = list(listing.with_projects(newest, warn, is_whole_log=is_whole_log))
     return {
         number: behind[number]
         for number, (_, entry) in zip(behind, newest, strict=True)

@@ -8,6 +8,7 @@ from archiver.agents.contract import Agent, LiveSession, OnError, Restoration, S
 from archiver.agents.hook_file import HookFile
 from archiver.agents.rows import Parse, Row
 from archiver.system import disk
+from archiver.system.paths import last_name, parent
 from archiver_claude import paths, plans, queued, rows, settings
 from archiver_claude.hook import HOOK
 from archiver_claude.translation import translate
@@ -25,12 +26,12 @@ class Claude(Agent):
             yield from _transcripts_among(folder, _names_in(folder, on_error))
 
     def transcripts_in(self, folder: str, on_error: OnError) -> Iterator[str]:
-        for parent, subfolders, files in os.walk(folder, onerror=on_error):
-            is_beside_transcript = os.path.isfile(parent + ".jsonl")
-            if is_beside_transcript and paths.owns_its_folder(parent + ".jsonl"):
+        for place, subfolders, files in os.walk(folder, onerror=on_error):
+            is_beside_transcript = os.path.isfile(place + ".jsonl")
+            if is_beside_transcript and paths.owns_its_folder(place + ".jsonl"):
                 subfolders.clear()
                 continue
-            yield from _transcripts_among(parent, sorted(files))
+            yield from _transcripts_among(place, sorted(files))
             subfolders.sort()  # so that the same file gets a contested name each time
             if is_beside_transcript:
                 subfolders[:] = [name for name in subfolders if name not in paths.SIDECAR_FOLDERS]
@@ -70,7 +71,7 @@ class Claude(Agent):
         return next(filter(None, titles), None)
 
     def is_filed_under(self, transcript: str, folder: str) -> bool:
-        return paths.slug_of(folder) == os.path.basename(os.path.dirname(transcript))
+        return paths.slug_of(folder) == last_name(parent(transcript))
 
     def hook_file(self, project: str | None) -> settings.Settings:
         return settings.Settings(self.name, settings.path_for(project))

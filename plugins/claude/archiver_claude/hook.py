@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class ClaudeHook(AgentHook):
     blocking_exit_code = 2
     flushes_late = True
+    prefers_git_bash = True
 
     def parse(self, payload: dict[str, Any]) -> Event:
         event = Event(payload)

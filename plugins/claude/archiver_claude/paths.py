@@ -6,7 +6,7 @@ import os
 import sys
 
 from archiver.agents.names import is_plain_name, is_uuid
-from archiver.system import disk, quick_json
+from archiver.system import disk, native, quick_json
 from archiver.system.span import MAX_LINE_SIZE, Span, lines
 
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ def find_transcript(path: str, session_id: str) -> str | None:
     """Find a transcript, which is not always where the client says."""
     if path:
         try:
-            os.stat(path)
+            os.stat(native.long_path(path))
         except (FileNotFoundError, NotADirectoryError):
             pass
         else:
@@ -90,7 +90,7 @@ def owns_its_folder(transcript: str) -> bool:
 def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator[str]:
     """Yield the files in a transcript's own folder, relative to that folder. Links are not."""
     root = os.path.splitext(transcript)[0]
-    if not os.path.isdir(root) or os.path.islink(root):
+    if not os.path.isdir(native.long_path(root)) or os.path.islink(root):
         return
     pending = ["."] if owns_its_folder(transcript) else list(SIDECAR_FOLDERS)
     while pending:
@@ -98,7 +98,7 @@ def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator
         if os.path.islink(os.path.join(root, folder)):
             continue
         try:
-            entries = list(os.scandir(os.path.join(root, folder)))
+            entries = list(os.scandir(native.long_path(os.path.normpath(f"{root}/{folder}"))))
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:

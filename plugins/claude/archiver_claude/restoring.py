@@ -1,12 +1,13 @@
 """Putting a session where `claude --resume` finds it."""
 
 import os
-import shlex
 from collections.abc import Iterable
 from functools import partial
 
 from archiver.agents import names
 from archiver.agents.contract import Read, Restoration, RestoredFile, SavedSession
+from archiver.system import shells
+from archiver.system.paths import safe_here
 from archiver.system.span import lines
 from archiver_claude import paths, plans
 from archiver_claude.relocation import Relocation
@@ -31,12 +32,14 @@ def restore(saved: SavedSession, session_id: str) -> Restoration:
     files = []
     for path, read in saved.sidecars.items():
         if plan := plans.name_of(path):
-            place = os.path.join(paths.config_folder(), plans.FOLDER, plan)
+            place = os.path.join(paths.config_folder(), plans.FOLDER, safe_here(plan))
             files.append(RestoredFile(place, read, is_shared=True))
         else:
             content = partial(relocated, read) if names.is_subagent(path) else read
             files.append(RestoredFile(f"{root}/{names.sidecar_name(path)}", content))
     files.append(RestoredFile(root + ".jsonl", lambda: map(relocation.apply, saved.lines())))
-    # A full context would be compacted at once.
-    claude = "DISABLE_AUTO_COMPACT=1 claude" if saved.is_full else "claude"
-    return Restoration(files, f"{claude} --resume {shlex.quote(session_id)}")
+    shell = shells.of_user()
+    command = shell.join(["claude", "--resume", session_id])
+    if saved.is_full:  # it would be compacted at once
+        command = shell.with_variable("DISABLE_AUTO_COMPACT", "1", command)
+    return Restoration(files, command)

@@ -9,7 +9,7 @@ from archiver.agents.hook import TIMEOUT_SECONDS
 from archiver.agents.hook_file import HookFile
 from archiver.agents.names import DEFAULT_AGENT
 from archiver.errors import ArchiverError
-from archiver.system import disk
+from archiver.system import disk, native
 from archiver_claude import paths
 
 _SESSION_END_DEFAULT_SECONDS = 1.5
@@ -17,6 +17,7 @@ _SESSION_END_DEFAULT_SECONDS = 1.5
 
 class Settings(HookFile):
     events = EVENTS
+    prefers_git_bash = True
 
 
 def path_for(project: str | None) -> str:
@@ -31,7 +32,7 @@ def shared_path(project: str) -> str:
 
 def managed_paths() -> list[str]:
     name = "claude-code" if sys.platform == "linux" else "ClaudeCode"
-    folder = disk.system_settings_folder(name)
+    folder = native.system_settings_folder(name)
     extras = os.path.join(folder, "managed-settings.d")
     names = (name for name in disk.names_in(extras) if name.endswith(".json"))
     return [

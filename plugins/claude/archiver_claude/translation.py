@@ -9,7 +9,7 @@ from archiver.agents.rows import Compaction, Entry, Row, Speaker, Usage
 from archiver.system.lenient_json import decode
 from archiver_claude import conversation, rows
 
-_TRANSCRIPT_PATH = re.compile(rb"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+_TRANSCRIPT_PATH = re.compile(rb"[/\\]([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
 
 
 class _Entries:

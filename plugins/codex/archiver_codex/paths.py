@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from archiver.system import disk, quick_json
+from archiver.system.paths import with_slashes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,13 +22,13 @@ def config_folder() -> str:
 
 def config_folder_of(transcript: str) -> str | None:
     for name in ("/sessions/", "/archived_sessions/"):
-        if name in transcript:
-            return transcript.rpartition(name)[0]
+        if (index := with_slashes(transcript).rfind(name)) >= 0:
+            return transcript[:index]
     return None
 
 
 def rollouts(config: str, on_error: Callable[[OSError], object] | None = None) -> Iterator[str]:
-    for root in (f"{config}/sessions", f"{config}/archived_sessions"):
+    for root in (os.path.join(config, "sessions"), os.path.join(config, "archived_sessions")):
         if not os.path.exists(root):
             continue
         for folder, _, names in os.walk(root, onerror=on_error):

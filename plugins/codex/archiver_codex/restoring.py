@@ -61,7 +61,7 @@ def _lines_of(read_blocks: Read) -> Iterator[bytes]:
 
 def _path_for(thread_id: str) -> str:
     name = time.strftime(f"%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{thread_id}.jsonl")
-    return os.path.join(paths.config_folder(), "sessions", name)
+    return os.path.join(paths.config_folder(), "sessions", *name.split("/"))
 
 
 def _header(read: Read) -> Json:

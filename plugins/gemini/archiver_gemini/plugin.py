@@ -9,6 +9,7 @@ from archiver.agents.contract import OnError
 from archiver.agents.rows import Parse
 from archiver.agents.values import record, text
 from archiver.system import disk
+from archiver.system.paths import with_slashes
 from archiver.system.span import MAX_LINE_SIZE
 from archiver_gemini import paths
 from archiver_gemini.hook import HOOK
@@ -71,12 +72,9 @@ class Gemini(archiver.Agent):
             ("subagents", f"{project_folder}/chats/{session.stem}"),
             ("tool-outputs", f"{project_folder}/tool-outputs/session-{session.stem}"),
         ):
-            for folder, _, files in (
-                os.walk(root, onerror=session.on_error) if os.path.isdir(root) else ()
-            ):
-                for path in (os.path.join(folder, name) for name in files):
-                    if os.path.isfile(path) and not os.path.islink(path):
-                        found[session.path_of(f"{kind}/{os.path.relpath(path, root)}")] = path
+            for path in _files_under(root, session.on_error):
+                name = with_slashes(os.path.relpath(path, root))
+                found[session.path_of(f"{kind}/{name}")] = path
         return found
 
     def title(self, transcript: str, session_id: str, tail: bytes) -> str | None:
@@ -96,6 +94,15 @@ class Gemini(archiver.Agent):
         from archiver_gemini import restoring
 
         return restoring.restore(saved, session_id)
+
+
+def _files_under(root: str, on_error: OnError) -> Iterator[str]:
+    if not os.path.isdir(root):
+        return
+    for folder, _, names in os.walk(root, onerror=on_error):
+        for path in (os.path.join(folder, name) for name in names):
+            if os.path.isfile(path) and not os.path.islink(path):
+                yield path
 
 
 def _is_subagents(path: str) -> bool:

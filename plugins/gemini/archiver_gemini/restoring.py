@@ -12,7 +12,9 @@ from itertools import chain, count
 import archiver
 from archiver.agents import names
 from archiver.agents.contract import Read
+from archiver.agents.moving import MovedFolder, in_json, pattern_of
 from archiver.agents.values import record, records, text
+from archiver.system.paths import parent
 from archiver_gemini import paths, rows
 
 
@@ -21,21 +23,22 @@ def restore(saved: archiver.SavedSession, session_id: str) -> archiver.Restorati
     marker = os.path.join(folder, paths.MARKER)
     files = []
     if not paths.owner_of(folder):
-        files.append(archiver.RestoredFile(marker, lambda: [os.fsencode(saved.project)], True))
+        owner = os.fsencode(os.path.normcase(saved.project))  # as the client spells it
+        files.append(archiver.RestoredFile(marker, lambda: [owner], True))
     for path, read in saved.sidecars.items():
         kind, _, name = names.sidecar_name(path).partition("/")
         own = f"chats/{session_id}" if kind == "subagents" else f"tool-outputs/session-{session_id}"
         files.append(archiver.RestoredFile(f"{folder}/{own}/{name or kind}", read))
     name = time.strftime(f"session-%Y-%m-%dT%H-%M-{session_id[:8]}.jsonl", time.gmtime())
     transcript = partial(_transcript, saved, session_id, folder)
-    files.append(archiver.RestoredFile(f"{folder}/chats/{name}", transcript))
+    files.append(archiver.RestoredFile(os.path.join(folder, "chats", name), transcript))
     return archiver.Restoration(files, f"gemini --resume {session_id}")
 
 
 def _project_folder(project: str) -> str:
     """Return the folder that the client has for a project, or would now take."""
     for folder in paths.project_folders():
-        if paths.owner_of(folder) == project:
+        if os.path.normcase(paths.owner_of(folder) or "") == os.path.normcase(project):
             return folder
     slug = re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-") or "project"
     root = os.path.join(paths.config_folder(), "tmp", slug)
@@ -44,15 +47,12 @@ def _project_folder(project: str) -> str:
 
 
 def _transcript(saved: archiver.SavedSession, session_id: str, folder: str) -> Iterator[bytes]:
-    old_id, old_folder = saved.session_id, paths.project_folder_of(saved.saved_from or "")
-    outputs = "/tool-outputs/session-"
-    changes = {
-        old_folder + outputs + old_id: folder + outputs + session_id,
-        f'"{old_id}"': f'"{session_id}"',
-    }
+    old_outputs = f"{parent(saved.saved_from or '', 2)}/tool-outputs/session-{saved.session_id}"
+    new_outputs = os.path.join(folder, "tool-outputs", f"session-{session_id}")
+    outputs = MovedFolder(pattern_of(old_outputs), new_outputs)
+    old_id, new_id = (b'"%s"' % in_json(each) for each in (saved.session_id, session_id))
     for line in _as_log(saved.lines):
-        for old, new in changes.items():
-            line = line.replace(os.fsencode(old), os.fsencode(new))
+        line = outputs.apply(line).replace(old_id, new_id)
         if row := record(line):
             # On a resume, the client would let the model into each of these folders.
             for fields in (row, record(row.get("$set"))):

@@ -12,7 +12,7 @@ class Settings(archiver.HookFile):
     @property
     def command(self) -> str:
         """The client takes a failure as a denial, and after a turn, its text as a new prompt."""
-        return super().command + " 2>/dev/null || true"
+        return self.shell.silenced(super().command)
 
     def group(self, event: str, trigger: str | None) -> dict[str, Any] | None:
         if trigger == "auto":

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import tempfile
 from collections.abc import Mapping
 from typing import Any
@@ -28,6 +29,8 @@ def archiver_open_storage(url: str, options: Mapping[str, Any]) -> archiver.Stor
     path = os.path.expanduser(unquote(rest.removeprefix("//localhost/").removeprefix("//")))
     if rest.startswith("//localhost/"):
         path = "/" + path
+    if sys.platform == "win32" and path[2:3] == ":":
+        path = path.removeprefix("/")
     if not os.path.isabs(path):
         raise archiver.AccessDenied(
             f"{url} is not a full path; write file:///PATH, with three slashes"
@@ -36,6 +39,9 @@ def archiver_open_storage(url: str, options: Mapping[str, Any]) -> archiver.Stor
 
 
 def _private_temporary_folder() -> str:
+    if sys.platform == "win32":  # each user has a temporary folder of their own
+        os.makedirs(path := os.path.join(tempfile.gettempdir(), "archiver"), 0o700, exist_ok=True)
+        return path
     path = os.path.join(tempfile.gettempdir(), f"archiver-{os.getuid()}")
     try:
         os.mkdir(path, 0o700)

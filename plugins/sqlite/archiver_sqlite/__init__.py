@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -83,7 +84,7 @@ class SqliteStorage(archiver.Storage):
 def archiver_open_storage(url: str, options: Mapping[str, Any]) -> archiver.Storage | None:
     if not url.startswith(SCHEME):
         return None
-    path = Path(url.removeprefix(SCHEME)).expanduser()
+    path = Path(re.sub("^/(?=[A-Za-z]:)", "", url.removeprefix(SCHEME))).expanduser()
     if not path.is_absolute():
         raise archiver.AccessDenied("give the file's full path, as in sqlite:///data/archive.db")
     return SqliteStorage(path)
