@@ -24,7 +24,7 @@ def test_every_session_comes_back_exactly_and_can_be_read(machine, corpus):
     for path in corpus:
         session = reader.session(path.stem)
         assert reader.read(path.stem) == path.read_bytes()
-        folder = machine.store / session.newest.folder.prefix
+        folder = machine.store / session.newest.stored.prefix
         subprocess.run(["sh", "-ec", by_hand], cwd=folder, check=True)
         assert (folder / "transcript.jsonl").read_bytes() == path.read_bytes()
         for file in session.newest.manifest.files[1:]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 TIMEOUT_SECONDS = 60
-MAX_NOTE_CHARS = 10_000
+MAX_RECALL_CHARS = 10_000
 
 
 class AgentHook:

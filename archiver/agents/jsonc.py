@@ -16,7 +16,7 @@ def without_comments(text: str) -> str:
     )
 
 
-class _Member(NamedTuple):
+class _Element(NamedTuple):
     """A value in an object or a list. `start` is that of its key, if it has one."""
 
     key: str | None
@@ -53,7 +53,7 @@ def edited(text: str, wanted: Any) -> str:
     return "".join(pieces) + text[closing:]
 
 
-def _counterpart(members: list[_Member], waiting: list[tuple[str | None, Any]]) -> int | None:
+def _counterpart(members: list[_Element], waiting: list[tuple[str | None, Any]]) -> int | None:
     """Return which wanted value the first of these members becomes; None if it is removed."""
     own = members[0]
     if own.key is not None:
@@ -70,7 +70,7 @@ def _changed(text: str, value: Any, wanted: Any) -> str:
     return _comments_in(text) + json.dumps(wanted)
 
 
-def _members(bare: str, opening: int) -> tuple[list[_Member], int]:
+def _members(bare: str, opening: int) -> tuple[list[_Element], int]:
     def skip(position: int) -> int:
         return len(match[0]) + position if (match := _BETWEEN_VALUES.match(bare, position)) else 0
 
@@ -81,7 +81,7 @@ def _members(bare: str, opening: int) -> tuple[list[_Member], int]:
             key, key_end = _decode_at(bare, start)
             value_start = skip(key_end)
         value, end = _decode_at(bare, value_start)
-        members.append(_Member(key, value, start, value_start, end))
+        members.append(_Element(key, value, start, value_start, end))
         start = skip(end)
     return members, start
 

@@ -8,7 +8,7 @@ from archiver.agents.event import PRE_COMPACT
 from archiver.capture.survey import Survey
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import File, Manifest
-from archiver.state import home, notes
+from archiver.state import home, hook_memory
 from archiver.system import native
 from archiver.system.span import lines
 from archiver.system.text import well_formed
@@ -21,7 +21,7 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
     if not is_subagent or len(survey.contents) > 1:
         blocks = survey.blocks_backward(survey.contents[-1])
         context = figures.context(survey.agent.rows, blocks, subagent=is_subagent)
-    window = context.window or notes.window(
+    window = context.window or hook_memory.window(
         survey.state.session, context.model, subagent=is_subagent
     )
     token_source = "transcript" if context.tokens is not None else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from archiver.settings import projects
-from archiver.state import notes, notices
+from archiver.state import hook_memory, notices
 from archiver.state.decisions import Decisions
 
 TYPE_CHECKING = False
@@ -34,7 +34,7 @@ def is_plainly_excluded(
 def mark(session: str, folder: str, its_projects: Iterable[str | None], policy: Policy) -> None:
     """Keep a session out even after the client drops the rows that show why."""
     Decisions(session).mark_excluded(folder)
-    notes.forget(session)
+    hook_memory.forget(session)
     if any(project and not projects.excluded(project, policy.exclude) for project in its_projects):
         notices.tell_once(
             f"{session}~excluded",

@@ -17,7 +17,7 @@ from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings import environment
 from archiver.settings.policy import Policy
-from archiver.state import home, notes, problems
+from archiver.state import home, hook_memory, problems
 from archiver.state.decisions import Decisions
 from archiver.system import disk, native
 from archiver.system.text import one_line
@@ -89,10 +89,10 @@ def _fail(call: HookCall | None, error: BaseException) -> int:
 
 def _may_block(session: str) -> bool:
     """Block once, and let the next try through: a full session cannot go on without compacting."""
-    noted = notes.HookNotes(session)
-    noted.blocked = not noted.blocked
-    noted.save()
-    return noted.blocked
+    memory = hook_memory.HookMemory(session)
+    memory.blocked = not memory.blocked
+    memory.save()
+    return memory.blocked
 
 
 def _say(stream: int, text: str) -> None:
@@ -122,7 +122,7 @@ class HookCall:
         if event == SESSION_START:
             self._start_session()
         elif event in (STOP, SUBAGENT_STOP):
-            self._note_window()
+            self._remember_window()
             if event == STOP:
                 self._ask_for_checkpoint()
             else:
@@ -138,12 +138,12 @@ class HookCall:
             self.hook, self.session, transcript, self.policy, self.event.project, self.event.cwd
         )
 
-    def _note_window(self) -> None:
+    def _remember_window(self) -> None:
         given = self.event
         size = given.figures["context_window_size"]
         if size and not self.policy.first_excluded([self.event.project, given.cwd]):
             is_subagent = given.name == SUBAGENT_STOP
-            notes.note_window(self.session, given.model, size, subagent=is_subagent)
+            hook_memory.remember_window(self.session, given.model, size, subagent=is_subagent)
 
     def _retry_what_is_owed(self) -> None:
         if spool.waiting() or queues.owed_sessions():
@@ -227,7 +227,7 @@ class HookCall:
         header["awaits_late_rows"] = self._has_late_rows and not native.CAN_HAND_OVER_FILES
         self.ticket, lock = spool.submit(self.session, header, files)
         if given.name == PRE_COMPACT and not given.agent_id:
-            self._note(compaction={"trigger": given.trigger, **given.figures})
+            self._remember(compaction={"trigger": given.trigger, **given.figures})
 
         asked = time.time_ns()
         self._hand_over(lock, compacted, own_url)
@@ -236,7 +236,7 @@ class HookCall:
         if environment.must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
             self._wait(header, asked)
         if self.rule.get("block_on_failure"):
-            self._note(blocked=False)
+            self._remember(blocked=False)
 
     def _stays_deleted(self) -> bool:
         """Only a compaction brings a session back, and one may be waiting in the spool."""
@@ -259,11 +259,11 @@ class HookCall:
         else:
             spool.start_worker(*own)
 
-    def _note(self, **values: object) -> None:
+    def _remember(self, **values: object) -> None:
         try:
-            noted = notes.HookNotes(self.session)
-            vars(noted).update(values)
-            noted.save()
+            memory = hook_memory.HookMemory(self.session)
+            vars(memory).update(values)
+            memory.save()
         except OSError:
             pass  # the transcript is saved, and that is what the exit code reports
 

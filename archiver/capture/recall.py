@@ -10,7 +10,7 @@ from archiver.agents.rows import Entry
 from archiver.errors import ArchiverError, describe
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
-from archiver.state import home, notes
+from archiver.state import home, hook_memory
 from archiver.system import disk, shells
 from archiver.system.span import Span, lines
 from archiver.system.text import one_line
@@ -35,11 +35,11 @@ def note_for(agent: str, session: str, transcript: str, policy: Policy) -> str |
 
 
 def _note(agent: Agent, session: str, span: Span, policy: Policy) -> str | None:
-    noted = notes.HookNotes(session)
-    given = dict(noted.compaction)
+    memory = hook_memory.HookMemory(session)
+    given = dict(memory.compaction)
     trigger = given.pop("trigger", None)
     context = figures.context(agent.rows, span.blocks_backward())
-    window = context.window or notes.window(session, context.model)
+    window = context.window or hook_memory.window(session, context.model)
     fullness = figures.complete(given, context.tokens, window)
     if not (budget := policy.recall_chars(trigger, fullness["usage_percent"])):
         return None
@@ -51,12 +51,12 @@ def _note(agent: Agent, session: str, span: Span, policy: Policy) -> str | None:
         unread = span.last(_SCAN_SIZE)
     found.read(lines(unread.blocks()))
     withdrawn = set(map(_worded, found.withdrawn()))
-    earlier = [prompt for prompt in noted.prompts if prompt not in withdrawn]
+    earlier = [prompt for prompt in memory.prompts if prompt not in withdrawn]
     every = list(dict.fromkeys([*earlier, *map(_worded, found.live())]))
     prompts = [every[index] for index in sorted(_by_importance(every)[:_REMEMBERED])]
-    files = list(dict.fromkeys(reversed(noted.files + found.changed_files)))[:_REMEMBERED]
-    noted.prompts, noted.files, noted.compaction = prompts, files[::-1], {}
-    noted.save()
+    files = list(dict.fromkeys(reversed(memory.files + found.changed_files)))[:_REMEMBERED]
+    memory.prompts, memory.files, memory.compaction = prompts, files[::-1], {}
+    memory.save()
 
     opening = f"This conversation was just compacted{_figures(fullness)}."
     is_all = unread is span and len(every) < _REMEMBERED

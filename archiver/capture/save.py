@@ -13,7 +13,7 @@ from archiver.agents import names
 from archiver.agents.contract import Agent
 from archiver.capture import exclusion, files, naming, seal, sidecars, tidying
 from archiver.capture.plan import Step
-from archiver.capture.tickets import SAVE, Capture, Header, Part
+from archiver.capture.tickets import SAVE, Capture, CapturedFile, Header
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.snapshot import Snapshot
@@ -44,7 +44,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class SaveOutcome:
     """What became of the files, and what could not be read or saved."""
 
     steps: Counter[Step] = field(default_factory=Counter)
@@ -65,15 +65,15 @@ class Saver:
         self._made: list[Snapshot | None] = []
         self._secrets = fingerprints.of_environment()
         self._named: set[str] = set()
-        self.outcome = Outcome()
+        self.outcome = SaveOutcome()
 
-    def save(self, places: Iterable[str]) -> Outcome:
+    def save(self, places: Iterable[str]) -> SaveOutcome:
         """Save the transcripts at these paths, or anywhere under them."""
         return self._save_all(source for place in places for source in self._find(place))
 
     def sweep(
         self, swept: Iterable[Agent], except_session: str | None = None, idle_ns: int = 0
-    ) -> Outcome:
+    ) -> SaveOutcome:
         """Save every session of these agents that has changed, and then been left alone."""
         return self._save_all(
             source
@@ -88,10 +88,10 @@ class Saver:
     def _transcripts_of(self, agent: Agent, folder: str | None = None) -> list[str]:
         try:
             if folder:
-                return list(agent.transcripts_in(folder, self._note_failure))
-            return list(agent.transcripts(self._note_failure))
+                return list(agent.transcripts_in(folder, self._add_failure))
+            return list(agent.transcripts(self._add_failure))
         except (ArchiverError, OSError) as error:
-            self._note_failure(error)
+            self._add_failure(error)
             return []
 
     def _find(self, place: str) -> Iterator[Source]:
@@ -111,9 +111,9 @@ class Saver:
         except (ArchiverError, OSError) as error:
             # The client may remove a file at any moment.
             if path in self._named or not isinstance(error, FileNotFoundError):
-                self._note_failure(error)
+                self._add_failure(error)
 
-    def _save_all(self, sources: Iterable[Source]) -> Outcome:
+    def _save_all(self, sources: Iterable[Source]) -> SaveOutcome:
         by_session: dict[str, list[Source]] = {}
         for source in sorted(set(sources)):
             if step := self._plain_skip(source):
@@ -195,7 +195,7 @@ class Saver:
             time=min(max(changed, 0), time.time_ns()),
             capture_id=capture_id,
             event=SAVE,
-            parts=[Part(name, [], stamp.size, stamp)],
+            parts=[CapturedFile(name, [], stamp.size, stamp)],
             began=began,
             ended=ended,
             destinations=[*policy.destinations, *([given.id] if given else [])],
@@ -217,7 +217,7 @@ class Saver:
         clients_own = agents.named(source.agent).hook.find("", source.session_id)
         return not (is_newer and clients_own and os.path.realpath(clients_own) == real_path)
 
-    def _note_failure(self, error: Exception) -> None:
+    def _add_failure(self, error: Exception) -> None:
         self.outcome.failures.append(describe(error))
 
 

@@ -52,7 +52,7 @@ class Sidecars:
     def have_changed(self) -> bool:
         return bool(self._changed)
 
-    def note_failure(self, error: Exception) -> None:
+    def add_failure(self, error: Exception) -> None:
         self.left_out.append(describe(error))
 
     def carry_over(self, except_paths: set[str], found: dict[str, str]) -> None:
@@ -117,7 +117,7 @@ class Sidecars:
             if error.filename != source:  # it is the store that failed
                 raise
             if not isinstance(error, FileNotFoundError):
-                self.note_failure(error)
+                self.add_failure(error)
 
 
 class _Room:

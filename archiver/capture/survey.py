@@ -196,7 +196,7 @@ class Survey:
             stem=header.parts[0].path.removesuffix(".jsonl"),
             saved_paths=self.baseline.files,
             new_rows=lambda: (rest.first(_SCAN_SIZE).read(), rest.last(_SCAN_SIZE).read()),
-            on_error=surveyed.note_failure,
+            on_error=surveyed.add_failure,
             listings=listings,
         )
         found = self.agent.sidecars(live)

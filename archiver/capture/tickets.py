@@ -16,7 +16,7 @@ SAVE = "save"
 """The event of a capture that no hook made."""
 
 
-class Part(msgspec.Struct):
+class CapturedFile(msgspec.Struct):
     """A file: the stored segments that it starts with, and the size of the rest."""
 
     path: str
@@ -41,7 +41,7 @@ class Header(msgspec.Struct, kw_only=True):
     capture_id: str = msgspec.field(name="nonce")
     """The end of the snapshot's id, by which a second sealing finds the first."""
     event: str
-    parts: list[Part]
+    parts: list[CapturedFile]
     began: int = 0
     ended: int = 0
     """Times of `perf_counter_ns` around the moment at which the files were measured."""

@@ -9,7 +9,7 @@ import msgspec
 
 from archiver.agents import names
 from archiver.capture import exclusion, files, late_rows, spool, tickets
-from archiver.capture.tickets import Capture, Header, Part
+from archiver.capture.tickets import Capture, CapturedFile, Header
 from archiver.format import keys
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
@@ -42,7 +42,7 @@ def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | 
             header,
             transcript_path=transcript,
             project=header.hook_folder or hook.project_of(transcript) or header.cwd,
-            parts=[Part(name, [], stamp.size, stamp)],
+            parts=[CapturedFile(name, [], stamp.size, stamp)],
             began=began,
             ended=time.perf_counter_ns(),
         )

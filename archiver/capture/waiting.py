@@ -8,7 +8,7 @@ from archiver.capture import spool
 from archiver.errors import ArchiverError
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
-from archiver.state import notes, problems
+from archiver.state import hook_memory, problems
 from archiver.system.span import Span
 from archiver.transfer.queues import Queue
 
@@ -21,7 +21,7 @@ def usage(agent: str, session: str, given: Event, descriptor: int) -> float | No
     """Return how full the context is, in percent, from what the hook can see."""
     subagent, blocks = bool(given.agent_id), Span.whole(descriptor).blocks_backward()
     context = figures.context(agents.named(agent).rows, blocks, subagent=subagent)
-    window = context.window or notes.window(session, context.model, subagent=subagent)
+    window = context.window or hook_memory.window(session, context.model, subagent=subagent)
     return figures.complete(given.figures, context.tokens, window)["usage_percent"]
 
 

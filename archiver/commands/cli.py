@@ -74,7 +74,7 @@ def main() -> None:
     except (KeyboardInterrupt, click.Abort):
         code = 128 + signal.SIGINT
         if progress.visible:
-            output.note("")  # the prompt must not land on a bar
+            output.inform("")  # the prompt must not land on a bar
     except Exception as error:
         # After `| head`, the reader has what it wanted.
         code = 0 if native.is_broken_pipe(error) else _report(error)

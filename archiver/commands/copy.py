@@ -18,7 +18,7 @@ from archiver.transfer import destinations
 from archiver.transfer.destinations import Destination
 
 if TYPE_CHECKING:
-    from archiver.upkeep.copying import Outcome
+    from archiver.upkeep.copying import CopyOutcome
 
 
 @click.command("copy", cls=output.Command)
@@ -57,7 +57,7 @@ def command(
     if remove_old and (not is_in_place or session or filters != Filters(user=filters.user)):
         raise click.UsageError("--remove-old is for all of one place, or of one --user there")
     copy = copying.Copy(source, destination, filters)
-    outcome = copy.run(reader.session(session).newest.folder if session else None)
+    outcome = copy.run(reader.session(session).newest.stored if session else None)
     output.tell_if_confined(source)
     _tell(outcome, copy.target.name)
     if remove_old:
@@ -87,7 +87,7 @@ def _destination(
     return replace(destination, settings=changed)
 
 
-def _tell(outcome: "Outcome", target: str) -> None:
+def _tell(outcome: "CopyOutcome", target: str) -> None:
     from archiver.transfer import queueing
 
     there = f"; {outcome.already_there:,} already there" if outcome.already_there else ""

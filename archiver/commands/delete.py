@@ -25,5 +25,5 @@ def command(reader: Reader, session: str, yes: bool) -> None:
     name = reader.session(session).ref if session == "latest" else session
     [found] = removal.named(archive, name)
     prune.remove(archive, [found], yes=yes, deleting=True)
-    if not archive.is_local and not removal.is_own(found.folder, keys.name_of(Policy().user)):
-        output.note("If its owner goes on with it, their machine sends it again.")
+    if not archive.is_local and not removal.is_own(found.stored, keys.name_of(Policy().user)):
+        output.inform("If its owner goes on with it, their machine sends it again.")

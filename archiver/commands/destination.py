@@ -146,9 +146,9 @@ def list_() -> None:
         for name, d in config.destinations(config.valid_policy()).items()
     ]
     if rows:
-        output.say(output.table(rows, ["name", "url", "projects", "notes"]))
+        output.say(output.table(rows, ["name", "url", "projects", "traits"]))
     else:
-        output.note("There are no destinations, so snapshots stay on this machine.")
+        output.inform("There are no destinations, so snapshots stay on this machine.")
 
 
 def _traits(destination: DestinationSettings) -> str:

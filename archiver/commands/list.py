@@ -52,7 +52,7 @@ def command(
             optional = ["project", "title", "session", "size"]
         output.say(output.table(rows, headers, numbers=numbers, optional=optional))
     else:
-        output.note(
+        output.inform(
             "No snapshots match." if filters else "No snapshots yet; `archiver save` makes some."
         )
     options.fail_if_refused(reader)

@@ -62,13 +62,13 @@ def say(text: str = "") -> None:
     print(printable(text), file=stdout(), flush=True)
 
 
-def note(text: str) -> None:
+def inform(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
 @cache  # so that it is said once
 def warn(text: str) -> None:
-    note(f"archiver: {one_line(text, 2000)}")
+    inform(f"archiver: {one_line(text, 2000)}")
 
 
 def tell_if_confined(archive: "Archive") -> None:
@@ -120,7 +120,7 @@ def to_text_file(path: str, texts: Iterable[str], *, force: bool) -> None:
     with progress.bar("writing", None) as advance:
         blocks = in_blocks(text.encode("utf-8", "replace") for text in texts)
         to_file(path, progress.counted(blocks, advance), force=force)
-    note(f"Wrote {path}.")
+    inform(f"Wrote {path}.")
 
 
 def page(texts: Iterable[str]) -> None:

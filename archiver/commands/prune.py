@@ -40,7 +40,7 @@ def command(reader: Reader, older_than: float, user: str | None, yes: bool) -> N
     [archive] = reader.archives
     old, owed = removal.older_than(archive, time.time_ns() - int(older_than * 10**9), user)
     if owed:
-        output.note(f"Keeping {count(owed, 'old session')} that a destination is still owed.")
+        output.inform(f"Keeping {count(owed, 'old session')} that a destination is still owed.")
     if old:
         remove(archive, old, yes=yes, deleting=False)
     else:
@@ -54,25 +54,25 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
     sizes = list(
         in_order(
-            lambda s: room.of_session(s.folder, s.contents.manifest_keys), sessions, CPU_WORKERS
+            lambda s: room.of_session(s.stored, s.contents.manifest_keys), sessions, CPU_WORKERS
         )
     )
     rows = [
         (
-            f"{each.folder.user}/{each.folder.name}",
-            one_line((stored.newest and stored.newest.title) or "", 40),
+            f"{each.stored.user}/{each.stored.name}",
+            one_line((used.newest and used.newest.title) or "", 40),
             len(checkpoints.unheld(each.contents.manifests)),
-            byte_size(stored.size) if stored.newest else "",
+            byte_size(used.size) if used.newest else "",
             local_time(keys.timestamp(each.newest)),
             copies,
         )
-        for each, stored, copies in zip(sessions, sizes, remaining, strict=True)
+        for each, used, copies in zip(sessions, sizes, remaining, strict=True)
     ]
     headers = ["session", "title", "snapshots", "size", "newest", ""]
     output.say(
         output.table(rows, headers, numbers=["snapshots", "size"], optional=["snapshots", "newest"])
     )
-    if total := sum(stored.size for stored in sizes):
+    if total := sum(used.size for used in sizes):
         output.say(f"That frees {byte_size(total)}.")
     for_good = ", for good" if archive.is_local else ""
     output.confirm(
@@ -83,12 +83,12 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     if not archive.is_local:
         from archiver.upkeep import old_versions
 
-        if kept := old_versions.what_remains(archive, [each.folder for each in sessions]):
+        if kept := old_versions.what_remains(archive, [each.stored for each in sessions]):
             output.warn(kept)
 
 
 def _other_copies(sessions: "list[Removal]") -> list[str]:
     from archiver.transfer import confirming
 
-    asked = {each.folder: list(each.contents.manifests) for each in sessions}
+    asked = {each.stored: list(each.contents.manifests) for each in sessions}
     return [answer.text for answer in confirming.ask_everywhere(asked, output.warn)]

@@ -63,7 +63,7 @@ def _restore_one(
     for path in restored.kept:
         output.warn(f"{path} differs from the one in the snapshot, and is left as it is")
     forked = f", under a new id, since {restored.why_forked}" if restored.why_forked else ""
-    output.note(f"Restored to {restored.transcript}{forked}. Resume it with:")
+    output.inform(f"Restored to {restored.transcript}{forked}. Resume it with:")
     output.say(shells.of_user().in_folder(project, restored.command))
 
 
@@ -90,9 +90,9 @@ def _restore_all(reader: Reader, filters: Filters) -> None:
     here = f"; {present:,} already here" if present else ""
     output.say(f"Restored {count(restored, 'session')} of {filters.user}{here}.")
     if masked:
-        output.note(f"{masked:,} of them are copies with secrets masked.")
+        output.inform(f"{masked:,} of them are copies with secrets masked.")
     if absent_projects:
-        output.note(
+        output.inform(
             f"{count(len(absent_projects), 'project folder')} must be made again at the same path, "
             "for the agent to list those sessions."
         )

@@ -15,7 +15,7 @@ from archiver.system.text import count
 from archiver.transfer import queues
 
 if TYPE_CHECKING:
-    from archiver.capture.save import Outcome
+    from archiver.capture.save import SaveOutcome
 
 
 @click.command("save", cls=output.Command)
@@ -60,7 +60,7 @@ def is_wanted(agent: Agent) -> bool:
     return not file or any(each.is_registered for each in (file, *agent.managed_hook_files()))
 
 
-def report(outcome: "Outcome") -> None:
+def report(outcome: "SaveOutcome") -> None:
     from archiver.capture.plan import Step
 
     steps = outcome.steps

@@ -58,11 +58,11 @@ def command(
         for hit in hits:
             click.echo(_describe(hit, query), file=output.stdout())
         source = click.get_current_context().params["source"]
-        output.note(f"Read the first hit: {_show_command(hits[0], source)}")
+        output.inform(f"Read the first hit: {_show_command(hits[0], source)}")
     else:
-        output.note("Nothing matches.")
+        output.inform("Nothing matches.")
     if hits.has_more:
-        output.note("There are more hits. Add words or filters, or raise --limit.")
+        output.inform("There are more hits. Add words or filters, or raise --limit.")
     options.fail_if_refused(reader)
 
 

@@ -36,11 +36,11 @@ def command(reader: Reader, filters: Filters, limit: int, as_json: bool) -> None
         rows = [_row(session, several_users) for session in shown]
         output.say(output.table(rows, _HEADERS, numbers=_NUMBERS, optional=_OPTIONAL))
     elif filters:
-        output.note("No sessions match.")
+        output.inform("No sessions match.")
     else:
-        output.note("No sessions yet; `archiver save` saves this machine's.")
+        output.inform("No sessions yet; `archiver save` saves this machine's.")
     if len(found) > len(shown):
-        output.note(f"There are {len(found) - len(shown):,} more; `--limit 0` lists them all.")
+        output.inform(f"There are {len(found) - len(shown):,} more; `--limit 0` lists them all.")
     options.fail_if_refused(reader)
 
 

@@ -94,7 +94,7 @@ class Archive:
         days = self.storage.folders(keys.log_prefix(user))
         return [day for day in days if len(day) == 8 and day.isdigit()]
 
-    def log_entries(self, user: str, since: str = "") -> list[log.Entry]:
+    def log_entries(self, user: str, since: str = "") -> list[log.LogEntry]:
         """Return a user's entries: all, or those whose ids sort after a day or a time."""
         return log.entries(self.log_keys(user, since))
 

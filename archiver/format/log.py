@@ -23,7 +23,7 @@ _KEY = re.compile(
 _REWRITE = re.compile(rf"{keys.ROOT}{keys.NAME}/log/[0-9]{{8}}/[0-9TZ-]+~({keys.NAME}){REWRITTEN}")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """One snapshot's entry in the log."""
 
     key: str
@@ -65,7 +65,7 @@ def session_of(key: str) -> str | None:
     return match[3] if match and keys.has_real_date(match[2]) else None
 
 
-def entries(found: Iterable[str]) -> list[Entry]:
+def entries(found: Iterable[str]) -> list[LogEntry]:
     """Return the entries among one user's keys."""
     parsed = []
     rewrites: dict[str, tuple[str, ...]] = {}
@@ -103,7 +103,7 @@ def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:
     return folder + name + _SEE_MANIFEST + agent
 
 
-def parse(key: str) -> Entry | None:
+def parse(key: str) -> LogEntry | None:
     """Return what a key says; None if it is not a log entry's."""
     match = _KEY.fullmatch(key)
     if not match or not keys.has_real_date(match[2]):
@@ -129,4 +129,4 @@ def parse(key: str) -> Entry | None:
         auto_compact_threshold=threshold,
         agent=agent or DEFAULT_AGENT,
     )
-    return Entry(key, user, session, snapshot_id, snapshot, complete)
+    return LogEntry(key, user, session, snapshot_id, snapshot, complete)

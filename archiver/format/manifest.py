@@ -131,7 +131,7 @@ class NewerFormat(ValueError):
     """A later release wrote this manifest, so it must not be taken for damage and replaced."""
 
 
-class _Version(msgspec.Struct):
+class _FormatOnly(msgspec.Struct):
     format: int
 
 
@@ -146,7 +146,7 @@ def decode(data: bytes) -> Manifest:
     if len(data) > MAX_MANIFEST_SIZE:
         raise ValueError(f"it is over the limit of {MAX_MANIFEST_SIZE >> 20} MiB")
     try:
-        version = msgspec.json.decode(data, type=_Version).format
+        version = msgspec.json.decode(data, type=_FormatOnly).format
         if version != FORMAT:
             raise NewerFormat(f"it is in format {version}, not {FORMAT}; upgrade archiver")
         return msgspec.json.decode(data, type=Manifest)

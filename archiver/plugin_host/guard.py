@@ -195,7 +195,7 @@ class GuardedStorage(Storage):
             raise kind(self._explain(cause)) from error
         if not self._healthy and method != "connect":
             self._healthy = True
-            plugin.absolve(_STAGE)
+            plugin.clear_fault(_STAGE)
         return result
 
     def _explain(self, cause: str) -> str:

@@ -44,7 +44,7 @@ class Plugin:
         problems.report(self.topic + stage, message, urgent=urgent)
         return message
 
-    def absolve(self, stage: str) -> None:
+    def clear_fault(self, stage: str) -> None:
         problems.clear(self.topic + stage)
 
     def faults(self) -> list[str]:
@@ -53,7 +53,7 @@ class Plugin:
         found = problems.current(self.topic)
         return loading + [each.message for each in found if each.last_seen >= self.changed_ns]
 
-    def note_code(self, path: str) -> None:
+    def read_time_of_code(self, path: str) -> None:
         """Take `changed_ns` from a module's file or, if it is in a package, from all beside it."""
         folder = os.path.dirname(path)
         paths = [path]
@@ -74,7 +74,7 @@ class Fault(Exception):
 
 
 @dataclass
-class HookCall:
+class PluginCall:
     """What happened while pluggy called one hook."""
 
     hook: str
@@ -106,7 +106,7 @@ class HookCall:
                 kind = self.result_type.__name__
                 raise self._fault(plugin, f"returned something that is not an archiver.{kind}")
             self.results.append((plugin, result))
-        plugin.absolve(self.hook)
+        plugin.clear_fault(self.hook)
         return result
 
     def _fault(self, plugin: Plugin, cause: str, *, may_pass: bool = False) -> Fault:
@@ -114,7 +114,7 @@ class HookCall:
         return self.faults[-1]
 
 
-current_call: ContextVar[HookCall] = ContextVar("current_call")
+current_call: ContextVar[PluginCall] = ContextVar("current_call")
 
 
 def guarded_implementation(plugin: Plugin, function: Callable[..., Any]) -> Callable[..., Any]:

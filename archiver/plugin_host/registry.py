@@ -16,7 +16,7 @@ from archiver.errors import AccessDenied, StorageError, describe
 from archiver.format import keys
 from archiver.format.snapshot import Snapshot
 from archiver.plugin_host import hooks, isolation
-from archiver.plugin_host.isolation import GuardedAgent, HookCall, Plugin
+from archiver.plugin_host.isolation import GuardedAgent, Plugin, PluginCall
 from archiver.storage.contract import Storage
 from archiver.system.threads import Background
 
@@ -53,7 +53,7 @@ class Registry:
             return
         plugin.takes = (module.__doc__ or "").strip().partition("\n")[0]
         if os.path.isfile(path := getattr(module, "__file__", None) or ""):
-            plugin.note_code(path)
+            plugin.read_time_of_code(path)
         name = f"{plugin.package}:{plugin.name}"
         try:
             self._manager.register(module, name)
@@ -75,7 +75,7 @@ class Registry:
         guard = isolation.guarded_wrapper if is_wrapper else isolation.guarded_implementation
         implementation.function = guard(plugin, implementation.function)  # type: ignore[misc]
 
-    def _call(self, call: HookCall, **arguments: object) -> Any:
+    def _call(self, call: PluginCall, **arguments: object) -> Any:
         token = isolation.current_call.set(call)
         try:
             return getattr(self._manager.hook, call.hook)(**arguments)
@@ -83,7 +83,7 @@ class Registry:
             isolation.current_call.reset(token)
 
     def open_storage(self, url: str, options: Mapping[str, Any]) -> tuple[Plugin, Storage]:
-        call = HookCall("archiver_open_storage", Storage)
+        call = PluginCall("archiver_open_storage", Storage)
         storage = self._call(call, url=url, options=dict(options))
         if isinstance(storage, Storage) and call.results:
             return call.results[-1][0], storage
@@ -102,7 +102,7 @@ class Registry:
     @cached_property
     def agents(self) -> list[Agent]:
         """By name. Where two have one name, it is the one whose plugin was asked first."""
-        call, found = HookCall("archiver_agents"), dict[str, Agent]()
+        call, found = PluginCall("archiver_agents"), dict[str, Agent]()
         self._call(call)
         for plugin, given in call.results:
             for agent in given if isinstance(given, list | tuple) else [given]:
@@ -114,10 +114,12 @@ class Registry:
         return [found[name] for name in sorted(found)]
 
     def announce_stored(self, snapshot: Snapshot, destination: str) -> None:
-        self._call(HookCall("archiver_snapshot_stored"), snapshot=snapshot, destination=destination)
+        self._call(
+            PluginCall("archiver_snapshot_stored"), snapshot=snapshot, destination=destination
+        )
 
     def announce_sealed(self, snapshot: Snapshot) -> None:
-        self._call(HookCall("archiver_snapshot_sealed"), snapshot=snapshot)
+        self._call(PluginCall("archiver_snapshot_sealed"), snapshot=snapshot)
 
 
 def _package(point: EntryPoint) -> str:

@@ -12,7 +12,7 @@ from archiver.format.encryption import KeyNeeded
 from archiver.reading import latest, listing, titles
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.refs import LATEST, Ref
-from archiver.reading.session import Copy, Session
+from archiver.reading.session import Location, Session
 from archiver.system.text import count
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
 
@@ -52,10 +52,10 @@ class Archives:
         """Say if the copy that is given is masked, or is one of several that have diverged."""
         if session.divergence:
             self.warn(session.divergence)
-        for folder, manifest in reversed(session.versions if whole_history else [session.newest]):
+        for stored, manifest in reversed(session.snapshots if whole_history else [session.newest]):
             if manifest.masked:
                 secrets = count(manifest.masked, "secret")
-                self.warn(f"this is the copy in {folder.archive.name}, with {secrets} masked")
+                self.warn(f"this is the copy in {stored.archive.name}, with {secrets} masked")
                 return
 
     def warn_of(self, error: Exception) -> None:
@@ -65,7 +65,7 @@ class Archives:
         if session:
             named = self.session(session)
             named.on_damage = self.warn_of
-            every = (Listed.of(folder, manifest) for folder, manifest in named.versions)
+            every = (Listed.of(stored, manifest) for stored, manifest in named.snapshots)
             found = [item for item in every if filters.match(item.entry.snapshot)]
         else:
             logs = self.each(lambda archive: listing.newest(archive, filters, limit, self.warn))
@@ -77,11 +77,11 @@ class Archives:
         """Return each session that has a matching snapshot, with all its snapshots."""
         logs = self.each(lambda archive: listing.newest(archive, filters, 0, self.warn))
         groups = listing.by_session(logs)
-        folders = (list(dict.fromkeys(item.folder for item in group)) for group in groups)
-        return list(in_order(self._gathered, folders, NETWORK_WORKERS))
+        stored_sessions = (list(dict.fromkeys(item.stored for item in group)) for group in groups)
+        return list(in_order(self._gathered, stored_sessions, NETWORK_WORKERS))
 
-    def _gathered(self, folders: list[StoredSession]) -> Session:
-        return Session.of(folders, self.warn_of)
+    def _gathered(self, stored_sessions: list[StoredSession]) -> Session:
+        return Session.of(stored_sessions, self.warn_of)
 
     def titles(self, listed: list[Listed]) -> list[str | None]:
         locked: dict[str, KeyNeeded] = {}
@@ -135,30 +135,32 @@ class Archives:
         return {
             f"{session.ref}@{snapshot_id}": session.through(snapshot_id, exactly=True)
             for session in sessions
-            for snapshot_id in session.copies
+            for snapshot_id in session.locations
             if snapshot_id.lower().startswith(ref.id.lower())
         }
 
     def _candidates(self, ref: Ref) -> list[Session]:
         def search(archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:
-            folders = ref.folders_in(archive)
-            folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
-            each = in_order(StoredSession.manifests, folders, NETWORK_WORKERS)
-            return [found for found in zip(folders, each, strict=True) if found[1]]
+            stored_sessions = ref.sessions_in(archive)
+            stored_sessions = [
+                stored for stored in stored_sessions if ref.is_exactly(stored.name)
+            ] or stored_sessions
+            each = in_order(StoredSession.manifests, stored_sessions, NETWORK_WORKERS)
+            return [found for found in zip(stored_sessions, each, strict=True) if found[1]]
 
         here = [found for own in self.each(search, lambda a: a.is_local) for found in own]
         is_settled = any(ref.id in manifests for _, manifests in here)
         patience = PATIENCE_SECONDS if here else None
         away = [] if is_settled else self.each(search, lambda a: not a.is_local, patience)
-        sessions: dict[tuple[str, str], dict[str, Copy]] = {}
+        sessions: dict[tuple[str, str], dict[str, Location]] = {}
         owners = listing.Owners()
-        for folder, manifests in here + [found for own in away for found in own]:
-            user = owners.of(folder.user, folder.name, manifests)
+        for stored, manifests in here + [found for own in away for found in own]:
+            user = owners.of(stored.user, stored.name, manifests)
             for snapshot_id, key in manifests.items():
-                sessions.setdefault((user, folder.name), {}).setdefault(
-                    snapshot_id, Copy(folder, key)
+                sessions.setdefault((user, stored.name), {}).setdefault(
+                    snapshot_id, Location(stored, key)
                 )
-        return [Session(user, name, copies) for (user, name), copies in sessions.items()]
+        return [Session(user, name, locations) for (user, name), locations in sessions.items()]
 
     def _latest(self, filters: Filters) -> str:
         def newest_in(archive: Archive) -> tuple[str, str]:

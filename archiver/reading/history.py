@@ -123,7 +123,7 @@ class History:
         compaction.tokens, self._tokens = compaction.tokens or self._tokens, None
         if compaction.trigger or self._path:
             return
-        manifests = (version.manifest for version in reversed(self._session.versions))
+        manifests = (snapshot.manifest for snapshot in reversed(self._session.snapshots))
         before = next((m for m in manifests if m.id < snapshot_id and not m.agent_id), None)
         if before and before.event == PRE_COMPACT and before.id != self._explained_by:
             compaction.trigger, self._explained_by = before.trigger, before.id
@@ -181,10 +181,10 @@ def dropped_rows(session: Session) -> int:
     kept = newest.manifest.transcript.segments
     same_from = len(kept)
     suspects: dict[str, Segment] = {}
-    for folder, manifest in session.versions:
+    for stored, manifest in session.snapshots:
         # Another archive's copy may be masked differently, and another machine's has other paths.
         is_own = manifest.machine in (None, newest.manifest.machine)
-        if folder.archive is newest.folder.archive and is_own and manifest.id < newest.manifest.id:
+        if stored.archive is newest.stored.archive and is_own and manifest.id < newest.manifest.id:
             segments = manifest.transcript.segments
             start = _shared_start(segments, kept)
             if replaced := segments[start : cutting.settled([s.key for s in segments])]:

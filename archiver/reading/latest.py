@@ -28,7 +28,7 @@ def in_archive(archive: Archive, filters: Filters, warn: Warn) -> tuple[str, str
             dated = sorted(((_saved(item, now), item) for item in listed), key=itemgetter(0))
             for saved, item in reversed(dated):
                 ref = f"{item.entry.user}/{item.entry.session}"
-                if ref not in passed_over and _has_conversation(item.folder):
+                if ref not in passed_over and _has_conversation(item.stored):
                     return saved, ref
                 passed_over.add(ref)
         if is_all:

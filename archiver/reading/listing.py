@@ -97,28 +97,28 @@ class Listed(NamedTuple):
     """A log entry, and the archive that has it."""
 
     archive: Archive
-    entry: log.Entry
+    entry: log.LogEntry
 
     @classmethod
-    def of(cls, folder: StoredSession, manifest: Manifest) -> "Listed":
-        entry = log.Entry(
-            "", folder.user, folder.name, manifest.id, manifest.snapshot, complete=True
+    def of(cls, stored: StoredSession, manifest: Manifest) -> "Listed":
+        entry = log.LogEntry(
+            "", stored.user, stored.name, manifest.id, manifest.snapshot, complete=True
         )
-        return cls(folder.archive, entry)
+        return cls(stored.archive, entry)
 
     @property
-    def folder(self) -> StoredSession:
+    def stored(self) -> StoredSession:
         return self.archive.session(self.entry.user, self.entry.session)
 
     def manifest(self) -> Manifest:
-        folder, snapshot_id = self.folder, self.entry.id
+        stored, snapshot_id = self.stored, self.entry.id
         try:
-            return folder.read_manifest(folder.manifest_key(snapshot_id))
+            return stored.read_manifest(stored.manifest_key(snapshot_id))
         # It may be encrypted to other recipients. S3 may deny a key that is only missing.
         except (Damaged, AccessDenied):
-            if manifest_keys := folder.manifests().get(snapshot_id):
-                return folder.read_any(manifest_keys)
-            if holder := folder.holder_of(snapshot_id):
+            if manifest_keys := stored.manifests().get(snapshot_id):
+                return stored.read_any(manifest_keys)
+            if holder := stored.holder_of(snapshot_id):
                 return holder
             raise
 
@@ -222,10 +222,10 @@ def by_session(logs: Iterable[list[Listed]]) -> list[list[Listed]]:
     groups: dict[tuple[str, str], dict[str, Listed]] = {}
     owners = Owners()
     for listed in logs:
-        folders: dict[tuple[str, str], list[Listed]] = {}
+        stored_sessions: dict[tuple[str, str], list[Listed]] = {}
         for item in listed:
-            folders.setdefault((item.entry.user, item.entry.session), []).append(item)
-        for (user, name), items in folders.items():
+            stored_sessions.setdefault((item.entry.user, item.entry.session), []).append(item)
+        for (user, name), items in stored_sessions.items():
             group = groups.setdefault(
                 (owners.of(user, name, [i.entry.id for i in items]), name), {}
             )

@@ -33,7 +33,7 @@ class Ref(NamedTuple):
         """Tell what can only be a session's id from what may be its name."""
         return len(self.session) >= 8 and not self.session.lower().strip("0123456789abcdef-")
 
-    def folders_in(self, archive: Archive) -> list[StoredSession]:
+    def sessions_in(self, archive: Archive) -> list[StoredSession]:
         """Return the sessions in an archive that this could mean."""
         # A name that keys cannot hold as it is starts with its slug, so the slug finds both.
         prefix = self.session.lower()

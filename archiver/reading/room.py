@@ -11,7 +11,7 @@ from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
 
 
-class Stored(NamedTuple):
+class Room(NamedTuple):
     size: int
     """The bytes of its manifests, and of the segments that they name."""
     newest: Manifest | None
@@ -19,7 +19,7 @@ class Stored(NamedTuple):
 
 def of_session(
     stored: StoredSession, manifest_keys: list[str], known: Iterable[tuple[Manifest, int]] = ()
-) -> Stored:
+) -> Room:
     """`known` are further manifests that have been read already, each with its size."""
     manifests = list(known)
     for key in manifest_keys:
@@ -30,7 +30,7 @@ def of_session(
     for segment in segments.values():
         with suppress(Damaged):
             size += segment.stored or len(stored.read_with_frame(segment)[1])
-    return Stored(size, manifests[-1][0] if manifests else None)
+    return Room(size, manifests[-1][0] if manifests else None)
 
 
 def of_folder(path: str) -> int:

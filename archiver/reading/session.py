@@ -29,19 +29,19 @@ def fail(error: ArchiverError) -> None:
     raise error
 
 
-class Copy(NamedTuple):
+class Location(NamedTuple):
     """Where one snapshot's manifest is, under a key for each set of recipients."""
 
-    folder: StoredSession
+    stored: StoredSession
     keys: list[str]
 
 
-class Version(NamedTuple):
-    folder: StoredSession
+class StoredSnapshot(NamedTuple):
+    stored: StoredSession
     manifest: Manifest
 
     def read(self, file: File) -> Iterator[bytes]:
-        return read_ahead((self.folder, segment) for segment in file.segments)
+        return read_ahead((self.stored, segment) for segment in file.segments)
 
 
 def read_ahead(segments: Iterable[tuple[StoredSession, Segment]]) -> Iterator[bytes]:
@@ -52,12 +52,12 @@ class Session:
     """A session's snapshots. Two machines may each have saved their own copy of it."""
 
     def __init__(
-        self, user: str, name: str, copies: dict[str, Copy], on_damage: OnDamage = fail
+        self, user: str, name: str, locations: dict[str, Location], on_damage: OnDamage = fail
     ) -> None:
         """`on_damage` hears of what is lost from the snapshots before the last."""
         self.user = user
         self.name = name
-        self.copies = dict(sorted(copies.items()))
+        self.locations = dict(sorted(locations.items()))
         self.on_damage = on_damage
         self._chosen_id: str | None = None
         self._is_named = False
@@ -68,12 +68,18 @@ class Session:
         self._mask: Callable[[Segment], bytes] | None = None
 
     @classmethod
-    def of(cls, folders: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
+    def of(cls, stored_sessions: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
         """Gather a session from its folders, preferring the earlier ones' copies."""
-        copies = {i: Copy(f, key) for f in reversed(folders) for i, key in f.manifests().items()}
-        if not copies:
-            raise Damaged(f"{folders[0].prefix} in {folders[0].archive.name} has no manifest")
-        return cls(folders[0].user, folders[0].name, copies, on_damage)
+        locations = {
+            i: Location(f, key)
+            for f in reversed(stored_sessions)
+            for i, key in f.manifests().items()
+        }
+        if not locations:
+            raise Damaged(
+                f"{stored_sessions[0].prefix} in {stored_sessions[0].archive.name} has no manifest"
+            )
+        return cls(stored_sessions[0].user, stored_sessions[0].name, locations, on_damage)
 
     @property
     def ref(self) -> str:
@@ -81,19 +87,19 @@ class Session:
 
     def through(self, snapshot_id: str, *, exactly: bool = False) -> "Session":
         """Return the session as it stood at one of its snapshots."""
-        copies = {i: copy for i, copy in self.copies.items() if i <= snapshot_id}
-        session = Session(self.user, self.name, copies, self.on_damage)
-        session._chosen_id = max(copies, default=None)
+        locations = {i: location for i, location in self.locations.items() if i <= snapshot_id}
+        session = Session(self.user, self.name, locations, self.on_damage)
+        session._chosen_id = max(locations, default=None)
         session._is_named = exactly
         return session
 
     @cached_property
-    def newest(self) -> Version:
+    def newest(self) -> StoredSnapshot:
         """The snapshot that was named, or else the one with the most recent conversation."""
-        last = self._read[max(self.copies)]
-        if not isinstance(last, Version):
+        last = self._read[max(self.locations)]
+        if not isinstance(last, StoredSnapshot):
             raise last
-        return last if self._chosen_id else Version(*self._choice.preferred)
+        return last if self._chosen_id else StoredSnapshot(*self._choice.preferred)
 
     @cached_property
     def agent(self) -> Agent:
@@ -112,41 +118,41 @@ class Session:
         return describe(self.ref, self._choice)
 
     @cached_property
-    def versions(self) -> list[Version]:
+    def snapshots(self) -> list[StoredSnapshot]:
         """Every snapshot that can be read, oldest first."""
-        versions = [self.newest]
-        for version in self._read.values():
-            if not isinstance(version, Version):
-                self.on_damage(version)
-            elif version.manifest is not self.newest.manifest:
-                versions.append(version)
-        return sorted(versions, key=lambda version: version.manifest.id)
+        snapshots = [self.newest]
+        for snapshot in self._read.values():
+            if not isinstance(snapshot, StoredSnapshot):
+                self.on_damage(snapshot)
+            elif snapshot.manifest is not self.newest.manifest:
+                snapshots.append(snapshot)
+        return sorted(snapshots, key=lambda snapshot: snapshot.manifest.id)
 
     @cached_property
     def _choice(self) -> Choice:
-        return choose([v for v in self._read.values() if isinstance(v, Version)])
+        return choose([v for v in self._read.values() if isinstance(v, StoredSnapshot)])
 
     @cached_property
-    def _read(self) -> dict[str, Version | ArchiverError]:
+    def _read(self) -> dict[str, StoredSnapshot | ArchiverError]:
         shared: dict[Segment, Segment] = {}  # each manifest repeats most of the one before
 
-        def read(snapshot_id: str) -> Version | ArchiverError:
-            copy = self.copies[snapshot_id]
+        def read(snapshot_id: str) -> StoredSnapshot | ArchiverError:
+            location = self.locations[snapshot_id]
             try:
                 manifest = self._manifest(snapshot_id)
             except (Damaged, KeyNeeded) as error:
                 return error
             for file in manifest.files:
                 file.segments[:] = [shared.setdefault(each, each) for each in file.segments]
-            return Version(copy.folder, manifest)
+            return StoredSnapshot(location.stored, manifest)
 
-        wanted = checkpoints.unheld(self.copies)
-        local = all(self.copies[each].folder.archive.is_local for each in wanted)
+        wanted = checkpoints.unheld(self.locations)
+        local = all(self.locations[each].stored.archive.is_local for each in wanted)
         found = map(read, wanted) if local else in_order(read, wanted, NETWORK_WORKERS)
         return dict(zip(wanted, found, strict=True))
 
     def _manifest(self, snapshot_id: str) -> Manifest:
-        stored, manifest_keys = self.copies[snapshot_id]
+        stored, manifest_keys = self.locations[snapshot_id]
         try:
             manifest, self.manifest_sizes[snapshot_id] = stored.read_any_with_size(manifest_keys)
             return manifest
@@ -163,7 +169,7 @@ class Session:
     @cached_property
     def _files(self) -> dict[str | None, list[tuple[Manifest, File]]]:
         found: dict[str | None, list[tuple[Manifest, File]]] = {}
-        for _, manifest in self.versions:
+        for _, manifest in self.snapshots:
             for index, file in enumerate(manifest.files):
                 found.setdefault(file.path if index else None, []).append((manifest, file))
         return found
@@ -174,9 +180,11 @@ class Session:
 
     @cached_property
     def _best(self) -> dict[str, tuple[StoredSession, Segment]]:
-        by_preference = sorted(self.versions, key=lambda version: version.folder.archive.is_local)
+        by_preference = sorted(
+            self.snapshots, key=lambda snapshot: snapshot.stored.archive.is_local
+        )
         return {
-            s.digest: (folder, s) for folder, manifest in by_preference for s in manifest.segments
+            s.digest: (stored, s) for stored, manifest in by_preference for s in manifest.segments
         }
 
     def read(self, segments: Iterable[Segment]) -> Iterator[bytes]:
@@ -191,7 +199,7 @@ class Session:
         """Fetch a small session now, so that one thread can wait for it while another parses."""
         if self._preloaded:
             return
-        is_sound = all(isinstance(each, Version) for each in self._read.values())
+        is_sound = all(isinstance(each, StoredSnapshot) for each in self._read.values())
         if is_sound and sum(segment.size for _, segment in self._best.values()) <= most_bytes:
             for digest, (stored, segment) in self._best.items():
                 with suppress(Damaged):  # reading it meets this again
@@ -207,7 +215,7 @@ class Session:
 
         self.preload(_MOST_PRELOADED)  # each segment is read to learn from, and again to mask
         masker = SessionMasker(rules, self.name, self._content)
-        masker.learn(version.manifest for version in self.versions)
+        masker.learn(snapshot.manifest for snapshot in self.snapshots)
         by_content = {piece.segment.digest: piece for piece in masker.pieces.values()}
         self._mask = lambda segment: masker.mask(by_content[segment.digest]).content
         self.described = masker.mask_manifest(self.newest.manifest)

@@ -99,8 +99,11 @@ class _Counting:
         if self._filters.has_pressure and not compactions:
             return
         session, tokens = summaries.most_recent(copies), self._new_tokens_by_day(copies)
-        ref, facts = session.ref, session.facts
-        project, user = self._by_project[facts.project or "unknown"], self._by_user[facts.user]
+        ref, overview = session.ref, session.overview
+        project, user = (
+            self._by_project[overview.project or "unknown"],
+            self._by_user[overview.user],
+        )
         for sums in (self._total, project, user):
             sums.add(ref, compactions, tokens.values())
         for compaction in compactions:
@@ -109,8 +112,8 @@ class _Counting:
         for day, used in tokens.items():
             self._by_monday[_monday(day)].add(ref, [], [used])
         self._room.snapshots += len({run for copy in copies for run in copy.session.runs})
-        self._room.bytes_saved += facts.bytes_saved
-        self._room.bytes_stored += sum(copy.session.facts.bytes_stored for copy in copies)
+        self._room.bytes_saved += overview.bytes_saved
+        self._room.bytes_stored += sum(copy.session.overview.bytes_stored for copy in copies)
 
     def _new_compactions(self, copies: list[SessionCopy]) -> list[PastCompaction]:
         found, filters = [], self._filters
@@ -149,8 +152,8 @@ def report(archives: Archives, filters: Filters) -> Report:
 
 
 def _age(copies: list[SessionCopy]) -> tuple[int, str]:
-    facts = copies[0].session.facts
-    return facts.first_ns, facts.snapshots[0].id
+    overview = copies[0].session.overview
+    return overview.first_ns, overview.snapshots[0].id
 
 
 def _by_count(groups: dict[str, _Sums]) -> dict[str, Figures]:

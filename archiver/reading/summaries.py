@@ -46,7 +46,9 @@ def gather(archives: Archives, filters: Filters, *, with_tallies: bool) -> list[
     def ask(index: Database) -> list[SessionCopy]:
         found = []
         for session in index.sessions():
-            if filters.match_session(session.user, session.facts.agent, session.facts.project):
+            if filters.match_session(
+                session.user, session.overview.agent, session.overview.project
+            ):
                 needs_tally = with_tallies or filters.has_period
                 tally = index.tally(session.number) if needs_tally else _NO_TALLY
                 if not filters.has_period or _is_active(session, tally, filters.in_period):
@@ -58,7 +60,9 @@ def gather(archives: Archives, filters: Filters, *, with_tallies: bool) -> list[
     for answer in updating.consult(archives, filters, None, ask):
         for copy in answer:
             session = copy.session
-            owner = owners.of(session.user, session.name, (s.id for s in session.facts.snapshots))
+            owner = owners.of(
+                session.user, session.name, (s.id for s in session.overview.snapshots)
+            )
             group = groups.setdefault((owner, session.name), [])
             if not any(_holds(other.session, session) for other in group):
                 group.append(copy)
@@ -70,15 +74,15 @@ _NO_TALLY = Tally()
 
 
 def _is_active(session: IndexedSession, tally: Tally, in_period: Callable[[int], bool]) -> bool:
-    return in_period(session.facts.last_ns) or any(map(in_period, tally.times()))
+    return in_period(session.overview.last_ns) or any(map(in_period, tally.times()))
 
 
 def _holds(one: IndexedSession, other: IndexedSession) -> bool:
-    return one.runs >= other.runs and one.facts.last_ns >= other.facts.last_ns
+    return one.runs >= other.runs and one.overview.last_ns >= other.overview.last_ns
 
 
 def most_recent(group: list[SessionCopy]) -> IndexedSession:
-    return max((copy.session for copy in group), key=lambda session: session.facts.last_ns)
+    return max((copy.session for copy in group), key=lambda session: session.overview.last_ns)
 
 
 def of_sessions(
@@ -86,31 +90,33 @@ def of_sessions(
 ) -> list[SessionSummary]:
     found = map(most_recent, gather(archives, filters, with_tallies=False))
     wanted = [session for session in found if _was_under_pressure(session, filters)]
-    wanted.sort(key=lambda each: (each.facts.last_ns, each.facts.snapshots[-1].id), reverse=True)
+    wanted.sort(
+        key=lambda each: (each.overview.last_ns, each.overview.snapshots[-1].id), reverse=True
+    )
     return [_summary(session, sharing) for session in wanted[: limit or None]]
 
 
 def _was_under_pressure(session: IndexedSession, filters: Filters) -> bool:
-    moments = [(each.trigger, each.usage_percent) for each in session.facts.snapshots]
-    moments += [(each.trigger, each.percent) for each in session.facts.compactions]
+    moments = [(each.trigger, each.usage_percent) for each in session.overview.snapshots]
+    moments += [(each.trigger, each.percent) for each in session.overview.compactions]
     return any(filters.match_pressure(*moment) for moment in moments)
 
 
 def _summary(session: IndexedSession, sharing: Sharing | None) -> SessionSummary:
-    facts, title = session.facts, session.facts.title
+    overview, title = session.overview, session.overview.title
     if sharing and title:
         title = sharing.mask_for(session.stored)(title)
     return SessionSummary(
         ref=session.ref,
-        session_id=facts.session_id,
-        user=facts.user,
-        agent=facts.agent,
+        session_id=overview.session_id,
+        user=overview.user,
+        agent=overview.agent,
         title=title,
-        project=facts.project,
-        git_branch=facts.git_branch,
-        started=keys.timestamp_at(facts.first_ns) if facts.first_ns else None,
-        last_active=keys.timestamp_at(facts.last_ns) if facts.last_ns else None,
-        prompts=facts.prompts,
-        compactions=len(facts.compactions),
-        size=facts.bytes_saved,
+        project=overview.project,
+        git_branch=overview.git_branch,
+        started=keys.timestamp_at(overview.first_ns) if overview.first_ns else None,
+        last_active=keys.timestamp_at(overview.last_ns) if overview.last_ns else None,
+        prompts=overview.prompts,
+        compactions=len(overview.compactions),
+        size=overview.bytes_saved,
     )

@@ -18,7 +18,7 @@ _REQUEST, _TIME = struct.Struct(f"<{MARK_SIZE}sqqq"), struct.Struct("<q")
 _MOST_OPEN_REQUESTS = 64
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     """One request to the model. Its mark is the same in a fork that copied it."""
 
     mark: bytes
@@ -74,8 +74,8 @@ class Tally(msgspec.Struct, array_like=True):
         """Yield the time of each prompt, reply and compaction."""
         return (moment for (moment,) in _TIME.iter_unpack(self.packed_times))
 
-    def requests(self) -> Iterator[Request]:
-        return map(Request._make, _REQUEST.iter_unpack(self.packed_requests))
+    def requests(self) -> Iterator[ModelRequest]:
+        return map(ModelRequest._make, _REQUEST.iter_unpack(self.packed_requests))
 
     def _add_request(self, message: Message, usage: Usage, moment: int) -> None:
         row, packed, request_id = message.row, self.packed_requests, usage.request_id
@@ -98,7 +98,7 @@ class Tally(msgspec.Struct, array_like=True):
 def _past(session: Session, message: Message, given: Compaction, moment: int) -> PastCompaction:
     windows = {
         manifest.id: manifest.context_window_size
-        for _, manifest in session.versions
+        for _, manifest in session.snapshots
         if manifest.context_window_size and not manifest.agent_id
     }
     earlier = [size for snapshot_id, size in windows.items() if snapshot_id < message.snapshot_id]

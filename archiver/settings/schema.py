@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from archiver.agents.hook import MAX_NOTE_CHARS
+from archiver.agents.hook import MAX_RECALL_CHARS
 from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import LOCAL
@@ -16,7 +16,7 @@ from archiver.settings import projects
 from archiver.settings.environment import URL_VARIABLE, normal_url
 from archiver.settings.policy import DEFAULT_RECALL_CHARS
 
-RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_NOTE_CHARS)]
+RecallChars = Annotated[int, msgspec.Meta(ge=0, le=MAX_RECALL_CHARS)]
 _BACKSLASH_ADVICE = "in double quotes a backslash is an escape, so put a path in 'single quotes'"
 _LISTS = ("exclude", "projects", "mask_patterns", "recipients", "identity")
 ADDED_UP = ("exclude", "mask_patterns", "recipients", "identity")

@@ -70,7 +70,7 @@ class SessionUpload:
         masker.learn(manifests)
         if masker.fingerprint != receipt.masking:
             if exposure.was_sent_unmasked(masker, source, manifests, receipt):
-                self._note_exposure()
+                self._record_exposure()
             receipt.snapshots = []
         receipt.masker, receipt.masking = self._rules.fingerprint, masker.fingerprint
         receipt.segments = {n: sent for n, sent in receipt.segments.items() if n in masker.pieces}
@@ -108,7 +108,7 @@ class SessionUpload:
     def _read(self, segment: Segment) -> bytes:
         return self._read_with_frame(segment)[0]
 
-    def _note_exposure(self) -> None:
+    def _record_exposure(self) -> None:
         self.is_exposed = self._receipt.is_exposed = True
 
     def _has_every_segment_sent(self) -> bool:
@@ -139,7 +139,7 @@ class SessionUpload:
             if earlier.masked < upload.masked and (
                 self._is_blind or earlier.segment.key in self._listed
             ):
-                self._note_exposure()
+                self._record_exposure()
             sent[identity] = upload
         files = [
             File.of(file.path, [sent[piece.identity].segment for piece in its_pieces])

@@ -34,7 +34,7 @@ _USUAL_SEGMENT_SIZE = 2 << 20
 
 
 @dataclass
-class Outcome:
+class CopyOutcome:
     """What a copy did, in sessions."""
 
     copied: int = 0
@@ -43,7 +43,7 @@ class Outcome:
     faults: list[str] = field(default_factory=list)
     is_verified: bool = True
 
-    def add(self, other: "Outcome") -> None:
+    def add(self, other: "CopyOutcome") -> None:
         self.copied += other.copied
         self.already_there += other.already_there
         self.held += other.held
@@ -51,7 +51,7 @@ class Outcome:
         self.is_verified &= other.is_verified
 
 
-class _Job(NamedTuple):
+class _CopyJob(NamedTuple):
     """One session, with what each side lists of it. `there` is None if the target will not say."""
 
     user: str
@@ -61,7 +61,7 @@ class _Job(NamedTuple):
     is_deleted_there: bool
 
 
-class _Listing(NamedTuple):
+class _TargetListing(NamedTuple):
     """What the target has under one user."""
 
     sessions: dict[str, Contents]
@@ -76,15 +76,15 @@ class Copy:
         self._source, self._destination, self._filters = source, destination, filters
         self.target = destination.open() if destination else store.open_store()
         self._policy, self._is_by_name = Policy(), False
-        self._listings: dict[str, _Listing | None] = {}
+        self._listings: dict[str, _TargetListing | None] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """A helper process gets its listings with its jobs."""
         return vars(self) | {"_listings": {}}
 
-    def run(self, only: StoredSession | None) -> Outcome:
+    def run(self, only: StoredSession | None) -> CopyOutcome:
         """Copy every session that matches, or one by name, even where it was deleted."""
-        outcome, jobs = Outcome(), []
+        outcome, jobs = CopyOutcome(), []
         self._is_by_name = only is not None
         self.target.storage.prepare(first_time=True)
         with ExitStack() as held:
@@ -113,10 +113,10 @@ class Copy:
         for user in self._users():
             yield from (each for each in self._source.sessions(user).items() if each[1].manifests)
 
-    def _job(self, stored: StoredSession, contents: Contents) -> _Job | None:
+    def _job(self, stored: StoredSession, contents: Contents) -> _CopyJob | None:
         """Return None if the target has the session already."""
         if not (listing := self._listing(self._user_there(stored, contents))):
-            return _Job(stored.user, stored.name, contents, None, False)
+            return _CopyJob(stored.user, stored.name, contents, None, False)
         there = listing.sessions.get(stored.name, Contents({}, []))
         holders = (
             self._holder_there(each, there) for each in checkpoints.unheld(contents.manifests)
@@ -127,7 +127,7 @@ class Copy:
         ):
             return None
         is_deleted = stored.name in listing.deleted and not there.manifests
-        return _Job(stored.user, stored.name, contents, there, is_deleted)
+        return _CopyJob(stored.user, stored.name, contents, there, is_deleted)
 
     def _holder_there(self, snapshot_id: str, there: Contents) -> str | None:
         """Return the id of this snapshot, or of one that holds it, under the target's keys."""
@@ -135,11 +135,11 @@ class Copy:
         ids = [i for i, own in there.manifests.items() if any(key.endswith(ending) for key in own)]
         return snapshot_id if snapshot_id in ids else checkpoints.holder_of(snapshot_id, ids)
 
-    def _listing(self, user: str) -> _Listing | None:
+    def _listing(self, user: str) -> _TargetListing | None:
         if user not in self._listings:
             target = self.target
             try:
-                self._listings[user] = _Listing(
+                self._listings[user] = _TargetListing(
                     {stored.name: contents for stored, contents in target.sessions(user).items()},
                     {(entry.session, entry.id) for entry in target.log_entries(user)},
                     target.deleted_sessions(user),
@@ -147,7 +147,7 @@ class Copy:
             except AccessDenied:
                 self._listings[user] = None
             except NotFound:  # the first put makes it
-                self._listings[user] = _Listing({}, set(), set())
+                self._listings[user] = _TargetListing({}, set(), set())
         return self._listings[user]
 
     def _user_there(self, stored: StoredSession, contents: Contents) -> str:
@@ -165,11 +165,11 @@ class Copy:
     def _rules(self) -> Masker:
         return self._destination.masker() if self._destination else Masker(builtin=False)
 
-    def _copy_all(self, jobs: list[_Job]) -> Iterator[Outcome]:
+    def _copy_all(self, jobs: list[_CopyJob]) -> Iterator[CopyOutcome]:
         return in_order(self._copy, jobs, NETWORK_WORKERS, _weight)
 
-    def _copy(self, job: _Job) -> Outcome:
-        stored, outcome = self._source.session(job.user, job.name), Outcome()
+    def _copy(self, job: _CopyJob) -> CopyOutcome:
+        stored, outcome = self._source.session(job.user, job.name), CopyOutcome()
         try:
             manifests = self._readable(stored, job.contents, outcome)
             if not any(self._filters.match(manifest.snapshot) for manifest in manifests):
@@ -180,7 +180,9 @@ class Copy:
             outcome.faults.append(f"{job.user}/{job.name} was not copied: {describe(error)}")
         return outcome
 
-    def _readable(self, stored: StoredSession, found: Contents, outcome: Outcome) -> list[Manifest]:
+    def _readable(
+        self, stored: StoredSession, found: Contents, outcome: CopyOutcome
+    ) -> list[Manifest]:
         """One damaged snapshot must not hold back the others."""
         manifests = []
         for snapshot_id in checkpoints.unheld(found.manifests):
@@ -194,7 +196,7 @@ class Copy:
         return manifests
 
     def _allowed(
-        self, stored: StoredSession, job: _Job, manifests: list[Manifest], outcome: Outcome
+        self, stored: StoredSession, job: _CopyJob, manifests: list[Manifest], outcome: CopyOutcome
     ) -> list[Manifest]:
         holds: list[Hold | None] = [None] * len(manifests)
         if self._is_by_name:
@@ -220,7 +222,7 @@ class Copy:
         Decisions(stored.name).allow_again(self.target.place)
 
     def _send(
-        self, stored: StoredSession, job: _Job, manifests: list[Manifest], outcome: Outcome
+        self, stored: StoredSession, job: _CopyJob, manifests: list[Manifest], outcome: CopyOutcome
     ) -> None:
         if not manifests:
             return
@@ -267,7 +269,7 @@ class Copy:
             for manifest in filter(None, sent):
                 registry.load().announce_stored(manifest.snapshot, self._destination.name)
 
-    def _finish(self, outcome: Outcome) -> None:
+    def _finish(self, outcome: CopyOutcome) -> None:
         """A bucket that moves takes with it who has joined, and what they have deleted."""
         source, target = self._source, self.target
         if outcome.copied:
@@ -285,9 +287,9 @@ def _is_encrypted(contents: Contents) -> bool:
     return any(all(key.endswith(".age") for key in own) for own in contents.manifests.values())
 
 
-def _weight(job: _Job) -> int:
+def _weight(job: _CopyJob) -> int:
     return len(job.contents.segments) * _USUAL_SEGMENT_SIZE
 
 
-def _seconds_for(job: _Job) -> float:
+def _seconds_for(job: _CopyJob) -> float:
     return _SECONDS_PER_SNAPSHOT * max(len(job.contents.manifests), len(job.contents.segments))

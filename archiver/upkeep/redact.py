@@ -9,7 +9,7 @@ from archiver.format import keys
 from archiver.format.archive import LOCAL, Archive, Contents, StoredSession
 from archiver.reading.index import database
 from archiver.settings.policy import Policy
-from archiver.state import home, notes, sessions
+from archiver.state import home, hook_memory, sessions
 from archiver.system import disk, progress
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer import destinations, queues, receipts
@@ -42,7 +42,7 @@ class Redaction:
                 if found.is_needed:
                     self.sessions.append(found)
                 else:
-                    self._note_unchecked(found)
+                    self._add_unchecked(found)
                 advance(1)
 
     def apply(self) -> int:
@@ -61,7 +61,7 @@ class Redaction:
             for session in self.sessions:
                 remaining = self._apply_to(session)
                 self.faults += remaining
-                self._note_unchecked(session)
+                self._add_unchecked(session)
                 clean += not remaining
                 for queue in own_queues:
                     receipts.forget(queue.id, session.stored.name)
@@ -98,7 +98,7 @@ class Redaction:
         old = OldVersions(stored, versions)
         return SessionRedaction(stored, contents, old, self._rules, self._secrets)
 
-    def _note_unchecked(self, session: SessionRedaction) -> None:
+    def _add_unchecked(self, session: SessionRedaction) -> None:
         unchecked = session.unchecked + session.old_versions.unchecked
         self.faults += [f"not checked: {cause}" for cause in dict.fromkeys(unchecked)]
 
@@ -114,14 +114,14 @@ def _rules_of(archive: Archive) -> Masker:
 
 
 def clear_caches(secrets: set[Fingerprint], redacted: list[SessionRedaction]) -> None:
-    """Remove what this machine has made of the old text: indexes, and notes for recall."""
+    """Remove what this machine has made of the old text: indexes, and recall notes' prompts."""
     with database.lock(LOCAL):  # a worker may be indexing the old text
         shutil.rmtree(home.path("cache"), ignore_errors=True)
     copies, names = Copies(secrets), {session.stored.name for session in redacted}
-    for session in disk.names_in(home.path("state", "notes")):
-        noted = notes.HookNotes(session)
+    for session in disk.names_in(home.path(*hook_memory.FOLDER)):
+        memory = hook_memory.HookMemory(session)
         if session in names or any(
-            copies.find("\n".join(noted.prompts).encode("utf-8", "replace"))
+            copies.find("\n".join(memory.prompts).encode("utf-8", "replace"))
         ):
-            noted.prompts = []
-            noted.save()
+            memory.prompts = []
+            memory.save()

@@ -18,7 +18,7 @@ from archiver.reading import titles
 from archiver.reading.index import updating
 from archiver.reading.refs import Ref
 from archiver.settings.policy import Policy
-from archiver.state import notes, sessions, store
+from archiver.state import hook_memory, sessions, store
 from archiver.state.decisions import Decisions
 from archiver.system import disk, progress
 from archiver.system.threads import NETWORK_WORKERS, in_order
@@ -30,7 +30,7 @@ from archiver.transfer.queues import Queue
 class Removal:
     """A session that is to be removed from one archive, as it was when it was listed."""
 
-    folder: StoredSession
+    stored: StoredSession
     contents: Contents
     log_keys: set[str] = field(default_factory=set)
 
@@ -46,19 +46,21 @@ def named(archive: Archive, text: str) -> list[Removal]:
         raise ArchiverError(
             "snapshots share their data, so only a whole session can be deleted; leave out @ID"
         )
-    folders = ref.folders_in(archive)
-    folders = [folder for folder in folders if ref.is_exactly(folder.name)] or folders
-    if not folders and not ref.is_an_id:
-        folders = [
+    stored_sessions = ref.sessions_in(archive)
+    stored_sessions = [
+        stored for stored in stored_sessions if ref.is_exactly(stored.name)
+    ] or stored_sessions
+    if not stored_sessions and not ref.is_an_id:
+        stored_sessions = [
             archive.session(*each.split("/")) for each in titles.sessions_named(archive, text)
         ]
-    if not folders:
+    if not stored_sessions:
         raise NotFound(
             f"no session matches {text!r} in {archive.name}; `archiver list` shows what there is"
         )
-    if len(folders) > 1:
-        raise ref.ambiguous(f"{folder.user}/{folder.name}" for folder in folders)
-    return _with_log(archive, [Removal(folders[0], folders[0].contents())])
+    if len(stored_sessions) > 1:
+        raise ref.ambiguous(f"{stored.user}/{stored.name}" for stored in stored_sessions)
+    return _with_log(archive, [Removal(stored_sessions[0], stored_sessions[0].contents())])
 
 
 def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list[Removal], int]:
@@ -66,14 +68,14 @@ def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list
     cutoff = keys.snapshot_id(max(cutoff_ns, 0), "")
     old = []
     for name in [keys.name_of(user)] if user else archive.users():
-        for folder, contents in archive.sessions(name).items():
-            removal = Removal(folder, contents)
+        for stored, contents in archive.sessions(name).items():
+            removal = Removal(stored, contents)
             # Fresh segments with no manifest are a save or a push that is under way.
             under_way = not contents.manifests and any(map(_is_fresh, contents.segments))
-            if removal.newest < cutoff and not (under_way and not _was_removed_here(folder)):
+            if removal.newest < cutoff and not (under_way and not _was_removed_here(stored)):
                 old.append(removal)
     owed = queues.owed_sessions() if archive.is_local else set()
-    free = [removal for removal in old if removal.folder.name not in owed]
+    free = [removal for removal in old if removal.stored.name not in owed]
     return _with_log(archive, free), len(old) - len(free)
 
 
@@ -95,10 +97,10 @@ def remove(archive: Archive, removals: list[Removal], *, deleting: bool) -> int:
         outcomes = in_order(work, removals, NETWORK_WORKERS)
         for removal, removed in zip(removals, outcomes, strict=True):
             if removed:
-                gone.add((removal.folder.user, removal.folder.name))
+                gone.add((removal.stored.user, removal.stored.name))
             advance(1)
     if not archive.is_local:
-        for owner in {each.folder.user for each in removals if _has_old_entry(each)}:
+        for owner in {each.stored.user for each in removals if _has_old_entry(each)}:
             archive.mark_backdated(owner)
     updating.forget(archive, gone)
     return len(gone)
@@ -111,13 +113,13 @@ def is_own(stored: StoredSession, user: str) -> bool:
 
 
 def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
-    folder, session = removal.folder, removal.folder.name
+    stored, session = removal.stored, removal.stored.name
     with sessions.lock(session):
-        now = Removal(folder, folder.contents(), removal.log_keys)
+        now = Removal(stored, stored.contents(), removal.log_keys)
         if now.contents.manifests != removal.contents.manifests:
             if not deleting:
                 return False
-            [now] = _with_log(folder.archive, [Removal(folder, now.contents)])
+            [now] = _with_log(stored.archive, [Removal(stored, now.contents)])
         if not deleting and (spool.waiting(session) or session in owed):
             return False
         if deleting:
@@ -125,7 +127,7 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
                 disk.remove(ticket)
             for queue in queues.every():
                 queue.remove_session(session)
-        projects = {p for m in folder.sound_manifests() for p in whereabouts.recorded(m).projects}
+        projects = {p for m in stored.sound_manifests() for p in whereabouts.recorded(m).projects}
         try:
             _record_removal(now, projects, deleting)
         except OSError as error:  # a full disk is when people prune, so make room for the record
@@ -133,7 +135,7 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
                 raise
             _delete_objects(now, now.contents.segments)
             _record_removal(now, projects, deleting)
-        notes.forget(session)
+        hook_memory.forget(session)
         whereabouts.forget(session)
         for queue in queues.every():
             receipts.forget(queue.id, session)
@@ -142,7 +144,7 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
 
 
 def _record_removal(removal: Removal, projects: set[str], deleting: bool) -> None:
-    session = removal.folder.name
+    session = removal.stored.name
     # If the session goes on, the client may by then have dropped the rows that show these.
     Decisions(session).mark_removed(projects, deleted=deleting)
     state = sessions.SessionState(session)
@@ -153,19 +155,19 @@ def _record_removal(removal: Removal, projects: set[str], deleting: bool) -> Non
 
 
 def _remove_there(removal: Removal, own_queues: list[Queue], user: str, deleting: bool) -> bool:
-    folder, archive = removal.folder, removal.folder.archive
-    contents = folder.contents()
+    stored, archive = removal.stored, removal.stored.archive
+    contents = stored.contents()
     if deleting and contents.manifests != removal.contents.manifests:
-        [removal] = _with_log(archive, [Removal(folder, contents)])
+        [removal] = _with_log(archive, [Removal(stored, contents)])
     elif contents.manifests != removal.contents.manifests:
         return False
-    if is_own(folder, user):
+    if is_own(stored, user):
         if deleting:
-            _keep_out(folder, own_queues)
+            _keep_out(stored, own_queues)
         else:
-            Decisions(folder.name).mark_pruned_from(archive.place, removal.newest)
+            Decisions(stored.name).mark_pruned_from(archive.place, removal.newest)
         for queue in own_queues:
-            receipts.forget(queue.id, folder.name)
+            receipts.forget(queue.id, stored.name)
     _delete_objects(removal, contents.segments if deleting else _prunable_segments(removal))
     return True
 
@@ -186,26 +188,26 @@ def _prunable_segments(removal: Removal) -> list[str]:
         return segments
     for key in removal.contents.manifest_keys:
         try:
-            named_keys |= {segment.key for segment in removal.folder.read_manifest(key).segments}
+            named_keys |= {segment.key for segment in removal.stored.read_manifest(key).segments}
         except (Damaged, KeyNeeded):
             continue  # its segments go at a later prune, once they are old
     return [key for key in segments if key in named_keys or not _is_fresh(key)]
 
 
 def _delete_objects(removal: Removal, segments: list[str]) -> None:
-    folder = removal.folder
-    workers = 1 if folder.archive.is_local else 4
-    list(in_order(folder.archive.storage.delete, sorted(removal.log_keys), workers))
+    stored = removal.stored
+    workers = 1 if stored.archive.is_local else 4
+    list(in_order(stored.archive.storage.delete, sorted(removal.log_keys), workers))
     # Oldest first, so that what is left is always the newest.
     for key in removal.contents.manifest_keys:
-        folder.delete(key)
-    if folder.manifests():
+        stored.delete(key)
+    if stored.manifests():
         return  # another machine has just committed a snapshot, which may build on these
-    list(in_order(folder.delete, segments, workers))
+    list(in_order(stored.delete, segments, workers))
 
 
 def _with_log(archive: Archive, removals: list[Removal]) -> list[Removal]:
-    by_name = {(removal.folder.user, removal.folder.name): removal for removal in removals}
+    by_name = {(removal.stored.user, removal.stored.name): removal for removal in removals}
     for user in {user for user, _ in by_name}:
         for entry in archive.log_entries(user):
             if removal := by_name.get((user, entry.session)):
@@ -213,8 +215,8 @@ def _with_log(archive: Archive, removals: list[Removal]) -> list[Removal]:
     return removals
 
 
-def _was_removed_here(folder: StoredSession) -> bool:
-    return folder.archive.is_local and sessions.SessionState(folder.name).is_pruned
+def _was_removed_here(stored: StoredSession) -> bool:
+    return stored.archive.is_local and sessions.SessionState(stored.name).is_pruned
 
 
 def _is_fresh(segment_key: str) -> bool:

@@ -12,7 +12,7 @@ from archiver.errors import ArchiverError, NotFound
 from archiver.format import keys
 from archiver.reading import history
 from archiver.reading.reader import Reader
-from archiver.reading.session import Session, Version
+from archiver.reading.session import Session, StoredSnapshot
 from archiver.state import sessions
 from archiver.state.decisions import Decisions, hash_of_end
 from archiver.state.sessions import Stamp
@@ -85,7 +85,7 @@ def _saved(reader: Reader, session: Session, project: str, compaction: int | Non
             other = reader.session(f"{session.user}/{keys.name_of(session_id)}")
         except NotFound:
             return []
-        return [partial(_lines_of, version) for version in reversed(other.versions)]
+        return [partial(_lines_of, snapshot) for snapshot in reversed(other.snapshots)]
 
     return SavedSession(
         session_id=manifest.session_id,
@@ -98,8 +98,8 @@ def _saved(reader: Reader, session: Session, project: str, compaction: int | Non
     )
 
 
-def _lines_of(version: Version) -> Iterator[bytes]:
-    return lines(version.read(version.manifest.transcript))
+def _lines_of(snapshot: StoredSnapshot) -> Iterator[bytes]:
+    return lines(snapshot.read(snapshot.manifest.transcript))
 
 
 def _obstacle(session: Session, saved: SavedSession) -> str | None:
@@ -150,7 +150,7 @@ def _write(session: Session, session_id: str, project: str, restoration: Restora
             decisions.mark_restored(span.size, hash_of_end(span))
         state = sessions.SessionState(name)
         if name == session.name:
-            state.newest = max(state.newest, *session.copies)
+            state.newest = max(state.newest, *session.locations)
         state.transcript_path, state.is_pruned = transcript, False
         state.stamps = dict(reversed(stamps.items()))
         state.save()
@@ -166,11 +166,11 @@ def _origins(session: Session) -> tuple[list[str], dict[str, list[str]]]:
     """Return the session's recorded project folders, and by place, those of the rows from there."""
     source = Decisions(session.name)
     recorded = {*source.earlier_projects}
-    for _, manifest in session.versions:
+    for _, manifest in session.snapshots:
         recorded |= whereabouts.recorded(manifest).projects
     came_from = dict(source.came_from)
-    for stored in {stored for stored, _ in session.versions}:
-        there = Whereabouts(stored).through(max(session.copies)).projects
+    for stored in {stored for stored, _ in session.snapshots}:
+        there = Whereabouts(stored).through(max(session.locations)).projects
         recorded |= there  # an agent may leave out the rows that show them
         if not stored.archive.is_local:
             place = stored.archive.place

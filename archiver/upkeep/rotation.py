@@ -15,7 +15,7 @@ def remove_other_copies(archive: Archive, users: list[str]) -> Iterator[str]:
     A session is left whole unless all its snapshots are there under those recipients.
     """
     for user in users:
-        entries: dict[str, list[log.Entry]] = {}
+        entries: dict[str, list[log.LogEntry]] = {}
         for entry in archive.log_entries(user):
             entries.setdefault(entry.session, []).append(entry)
         sessions = [(s, c, entries.get(s.name, [])) for s, c in archive.sessions(user).items()]
@@ -27,7 +27,7 @@ def remove_other_copies(archive: Archive, users: list[str]) -> Iterator[str]:
         archive.mark_backdated(user)
 
 
-def _clear(stored: StoredSession, contents: Contents, entries: list[log.Entry]) -> bool:
+def _clear(stored: StoredSession, contents: Contents, entries: list[log.LogEntry]) -> bool:
     suffix = stored.archive.cipher.suffix
     renewed = {i for i, own in contents.manifests.items() if stored.manifest_key(i) in own}
     if not renewed.issuperset(checkpoints.unheld(contents.manifests)):

@@ -65,7 +65,7 @@ class Verification:
         for entry in entries.values():
             self._check_stray_entry(entry)
 
-    def _check_stray_entry(self, entry: log.Entry) -> None:
+    def _check_stray_entry(self, entry: log.LogEntry) -> None:
         archive, repairer = self._archive, self._repairer
         if not self._report(f"log entry {entry.key} in {archive.name} has no manifest"):
             return
@@ -75,7 +75,7 @@ class Verification:
             archive.storage.delete(entry.key)
 
     def _check_session(
-        self, session: tuple[StoredSession, Contents], entries: dict[tuple[str, str], log.Entry]
+        self, session: tuple[StoredSession, Contents], entries: dict[tuple[str, str], log.LogEntry]
     ) -> tuple[int, int]:
         stored, contents = session
         is_sound: dict[str, bool] = {}
@@ -96,10 +96,10 @@ class Verification:
                 is_encrypted = all(key.endswith(".age") for key in manifest_keys)
                 self._archive.put_log_entry(manifest.snapshot, encrypted=is_encrypted)
         if read_ids == contents.manifests.keys():
-            self._note_unnamed(stored, contents, set(is_sound))
+            self._add_unnamed(stored, contents, set(is_sound))
         return len(contents.manifests), len(is_sound)
 
-    def _note_unnamed(self, stored: StoredSession, contents: Contents, named: set[str]) -> None:
+    def _add_unnamed(self, stored: StoredSession, contents: Contents, named: set[str]) -> None:
         # The same snapshots under other recipients have segments of their own.
         others = {key.partition(".json")[2] for key in contents.manifest_keys}
         others -= {key.partition(".zst")[2] for key in named}

@@ -242,7 +242,7 @@ def pushes_all(world):
 def copies_by_name(world):
     [destination] = destinations.configured(Policy())
     with suppress(archiver.ArchiverError, OSError):
-        stored = _reader("local").session(name := world.pick().id).newest.folder
+        stored = _reader("local").session(name := world.pick().id).newest.stored
         world.deleted_there.discard((world.machine, name))
         Copy(stored.archive, destination, archiver.Filters()).run(stored)
 
@@ -254,11 +254,11 @@ def _reader(name):
 def prunes_here(world):
     [here], age = _reader("local").archives, world.random.choice([0, DAY])
     old, _ = removal.older_than(here, time.time_ns() - age * 10**9, None)
-    asked = {each.folder: list(each.contents.manifests) for each in old}
+    asked = {each.stored: list(each.contents.manifests) for each in old}
     for each, answer in zip(old, confirming.ask_everywhere(asked, lambda text: None), strict=True):
         if "uploaded" in answer.text:
-            invariants.check_is_uploaded(world, each.folder.name)
-        world.waive(each.folder.name, "here", world.machine)
+            invariants.check_is_uploaded(world, each.stored.name)
+        world.waive(each.stored.name, "here", world.machine)
     removal.remove(here, old, deleting=False)
 
 
@@ -266,9 +266,9 @@ def prunes_there(world):
     [there] = _reader("team").archives
     old, _ = removal.older_than(there, time.time_ns() - 8 * DAY * 10**9, None)
     for each in old:
-        world.waive(each.folder.name, "there", world.machine)  # what it still owes is as old
+        world.waive(each.stored.name, "there", world.machine)  # what it still owes is as old
         for promise in world.promises:
-            if promise.session == each.folder.name and _is_there(world, promise):
+            if promise.session == each.stored.name and _is_there(world, promise):
                 promise.there = False
     removal.remove(there, old, deleting=False)
 

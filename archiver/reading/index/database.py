@@ -16,21 +16,21 @@ from archiver.format import keys
 from archiver.format.archive import Archive
 from archiver.reading.index import blocks
 from archiver.reading.index.blocks import Block, Packed
-from archiver.reading.index.records import Facts, IndexedSession
+from archiver.reading.index.records import IndexedSession, Overview
 from archiver.reading.tallying import Tally
 from archiver.state import home
 from archiver.system import disk
 
 T = TypeVar("T")
 
-_VERSION = 5
+_VERSION = 6
 _SCHEMA = """
 CREATE TABLE log (key TEXT PRIMARY KEY, session INTEGER) WITHOUT ROWID;
 CREATE INDEX log_by_session ON log (session);
 CREATE TABLE listings (prefix TEXT PRIMARY KEY, last INTEGER, last_whole INTEGER);
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY, user TEXT, name TEXT,
-    is_current INTEGER DEFAULT 0, has_failed INTEGER DEFAULT 0, facts BLOB,
+    is_current INTEGER DEFAULT 0, has_failed INTEGER DEFAULT 0, overview BLOB,
     UNIQUE (user, name)
 );
 CREATE INDEX sessions_behind ON sessions (is_current) WHERE is_current = 0;
@@ -51,7 +51,7 @@ INSERT INTO terms (terms, rank) VALUES ('automerge', 8);
 _CORRUPT = (sqlite3.DatabaseError, zstandard.ZstdError, msgspec.DecodeError)
 _CANNOT_WRITE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT)
 _SQLITE_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
-_decode_facts = msgspec.msgpack.Decoder(Facts).decode
+_decode_overview = msgspec.msgpack.Decoder(Overview).decode
 
 
 class Database:
@@ -70,12 +70,14 @@ class Database:
         return next(self.sessions("id = ?", number), None)
 
     def sessions(self, condition: str = "1", *values: object) -> Iterator[IndexedSession]:
-        query = f"SELECT id, user, name, facts FROM sessions WHERE facts NOT NULL AND {condition}"
-        for number, user, name, facts in self.sql.execute(query, values).fetchall():
-            yield IndexedSession(self.archive, number, user, name, _decode_facts(facts))
+        query = (
+            f"SELECT id, user, name, overview FROM sessions WHERE overview NOT NULL AND {condition}"
+        )
+        for number, user, name, overview in self.sql.execute(query, values).fetchall():
+            yield IndexedSession(self.archive, number, user, name, _decode_overview(overview))
 
     def is_empty(self) -> bool:
-        return not self.sql.execute("SELECT 1 FROM sessions WHERE facts NOT NULL").fetchone()
+        return not self.sql.execute("SELECT 1 FROM sessions WHERE overview NOT NULL").fetchone()
 
     def tally(self, number: int) -> Tally:
         [packed] = self.sql.execute("SELECT tally FROM tallies WHERE id = ?", [number]).fetchone()
@@ -106,7 +108,9 @@ class Database:
             self._remove_block(number)
         self.sql.execute("DELETE FROM tallies WHERE id = ?", [session])
         self.sql.execute("DELETE FROM progress WHERE id = ?", [session])
-        self.sql.execute("UPDATE sessions SET is_current = 0, facts = NULL WHERE id = ?", [session])
+        self.sql.execute(
+            "UPDATE sessions SET is_current = 0, overview = NULL WHERE id = ?", [session]
+        )
 
     def scrub(self, sessions: set[int]) -> None:
         """Empty some sessions, and leave none of their words anywhere in the file."""

@@ -16,12 +16,12 @@ from archiver.format.manifest import File, Manifest
 from archiver.reading import history, messages, room
 from archiver.reading.history import Bookmark, History
 from archiver.reading.index.blocks import TITLE, Packed, Packer, Passage
-from archiver.reading.index.records import Facts, FileProgress, Progress, Saved
+from archiver.reading.index.records import FileProgress, Overview, Progress, SnapshotFigures
 from archiver.reading.session import Session, loaded_ahead
 from archiver.reading.tallying import Tally
 
 
-class Job(NamedTuple):
+class IndexJob(NamedTuple):
     """A session that the index lacks some of. `progress` and `tally` are empty for a new one."""
 
     number: int
@@ -38,17 +38,17 @@ class Finished(NamedTuple):
     """The end of a job. `errors` are what could not be read of it."""
 
     errors: list[ArchiverError]
-    facts: bytes | None = None
+    overview: bytes | None = None
     progress: bytes | None = None
     tally: bytes | None = None
 
 
-def extract(archive: Archive, jobs: list[Job]) -> Iterator[tuple[int, Packed | Finished]]:
+def extract(archive: Archive, jobs: list[IndexJob]) -> Iterator[tuple[int, Packed | Finished]]:
     """Yield each session's new blocks and then its end, under its number."""
 
-    def load(job: Job) -> Session:
+    def load(job: IndexJob) -> Session:
         session = Session.of([archive.session(job.user, job.name)]).through(job.newest_id)
-        if not session.copies:
+        if not session.locations:
             raise Damaged(f"{job.name} has no manifest")
         return session
 
@@ -62,7 +62,7 @@ def extract(archive: Archive, jobs: list[Job]) -> Iterator[tuple[int, Packed | F
             extraction = _Extraction(session, job)
             for packed in extraction.blocks():
                 yield job.number, packed
-            records = extraction.facts(), extraction.progress, extraction.tally
+            records = extraction.overview(), extraction.progress, extraction.tally
             yield job.number, Finished(errors, *map(msgspec.msgpack.encode, records))
         except (Damaged, KeyNeeded) as error:
             yield job.number, Finished([error, *errors])
@@ -71,7 +71,7 @@ def extract(archive: Archive, jobs: list[Job]) -> Iterator[tuple[int, Packed | F
 class _Extraction:
     """Reads one session on from where the index has got to."""
 
-    def __init__(self, session: Session, job: Job) -> None:
+    def __init__(self, session: Session, job: IndexJob) -> None:
         self._session, self._packer = session, Packer()
         self.progress, self.tally = Progress(), Tally()
         if job.progress:
@@ -84,7 +84,7 @@ class _Extraction:
             if packed := self._packer.add(passage, text):
                 yield packed
         yield from self._packer.rest()
-        self.progress.snapshot_ids = [manifest.id for _, manifest in self._session.versions]
+        self.progress.snapshot_ids = [manifest.id for _, manifest in self._session.snapshots]
 
     def _passages(self) -> Iterator[tuple[Passage, str]]:
         session = self._session
@@ -138,11 +138,11 @@ class _Extraction:
             yield Passage(progress.first_message, TITLE, moment, manifest.id), manifest.title
         progress.title = manifest.title
 
-    def facts(self) -> Facts:
+    def overview(self) -> Overview:
         session, tally = self._session, self.tally
         manifest, cursor = session.newest.manifest, self.progress.files[""].cursor
         rewound = cursor.rewound()
-        return Facts(
+        return Overview(
             session_id=manifest.session_id,
             user=manifest.user,
             agent=manifest.agent,
@@ -154,7 +154,9 @@ class _Extraction:
             prompts=sum(message not in rewound for message in tally.prompts),
             compactions=tally.compactions,
             rewound=rewound,
-            snapshots=[Saved(m.id, m.trigger, m.usage_percent) for _, m in session.versions],
+            snapshots=[
+                SnapshotFigures(m.id, m.trigger, m.usage_percent) for _, m in session.snapshots
+            ],
             bytes_saved=manifest.size,
             bytes_stored=_bytes_stored(session),
         )
@@ -174,8 +176,13 @@ def _bytes_stored(session: Session) -> int:
     sizes = session.manifest_sizes
     read = {
         each.id: (each, sizes[each.id])
-        for _, each in session.versions
-        if each.id in sizes and len(session.copies[each.id].keys) == 1
+        for _, each in session.snapshots
+        if each.id in sizes and len(session.locations[each.id].keys) == 1
     }
-    unread = [key for each, copy in session.copies.items() if each not in read for key in copy.keys]
-    return room.of_session(session.newest.folder, unread, read.values()).size
+    unread = [
+        key
+        for each, location in session.locations.items()
+        if each not in read
+        for key in location.keys
+    ]
+    return room.of_session(session.newest.stored, unread, read.values()).size

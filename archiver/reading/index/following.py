@@ -19,7 +19,7 @@ _COARSEST_FILE_TIME_NS = 2 * 10**9
 _AFTER_ANY_KEY = "\x7f"
 
 
-class _Listing(NamedTuple):
+class _LogListing(NamedTuple):
     """The keys that are now under a prefix, from `start` on."""
 
     prefix: str
@@ -56,7 +56,7 @@ def follow(index: Database, user: str) -> None:
 
 def _changed_days(
     archive: Archive, known: dict[str, list[int]]
-) -> tuple[list[_Listing], dict[str, list[int]]]:
+) -> tuple[list[_LogListing], dict[str, list[int]]]:
     """In the local store, a day's folder has a new time whenever its entries change."""
     now = {}
     for user in disk.names_in(home.path("store", keys.ROOT)):
@@ -70,7 +70,7 @@ def _changed_days(
             is_settled = abs(time.time_ns() - changed) > _COARSEST_FILE_TIME_NS
             now[f"{keys.log_prefix(user)}{day}/"] = [changed if is_settled else 0, 0]
     listings = [
-        _Listing(prefix, prefix, archive.storage.list(prefix))
+        _LogListing(prefix, prefix, archive.storage.list(prefix))
         for prefix in sorted(known | now)
         if known.get(prefix) != now.get(prefix) or not now[prefix][0]
     ]
@@ -79,30 +79,30 @@ def _changed_days(
 
 def _users_logs(
     index: Database, only_user: str, known: dict[str, list[int]]
-) -> tuple[list[_Listing], dict[str, list[int]]]:
+) -> tuple[list[_LogListing], dict[str, list[int]]]:
     archive, sql, began = index.archive, index.sql, time.time_ns()
     is_long = bool(sql.execute(f"SELECT 1 FROM log LIMIT 1 OFFSET {LONG_LOG}").fetchone())
     marks = {key for (key,) in sql.execute("SELECT key FROM log WHERE session IS NULL")}
 
-    def list_log(user: str) -> _Listing:
+    def list_log(user: str) -> _LogListing:
         prefix = keys.log_prefix(user)
         last, last_whole = known.get(prefix, [0, 0])
         if is_long and 0 <= began - last_whole < keys.DAY_NS:
             since = keys.day(last - _OVERLAP_NS)
             recent = list(archive.log_keys(user, since))
             if all(key in marks for key in recent if key.endswith(log.BACKDATED)):
-                return _Listing(prefix, log.start_of(user, since), recent)
-        return _Listing(prefix, prefix, list(archive.log_keys(user)))
+                return _LogListing(prefix, log.start_of(user, since), recent)
+        return _LogListing(prefix, prefix, list(archive.log_keys(user)))
 
     users = [only_user] if only_user else archive.users()
     listings = list(in_order(list_log, users, NETWORK_WORKERS))
     now = dict(known) if only_user else {}
     for prefix, start, _ in listings:
         now[prefix] = [began, began if start == prefix else known[prefix][1]]
-    return listings + [_Listing(prefix, prefix, []) for prefix in known.keys() - now], now
+    return listings + [_LogListing(prefix, prefix, []) for prefix in known.keys() - now], now
 
 
-def _apply(index: Database, listing: _Listing) -> list[tuple[str, int]]:
+def _apply(index: Database, listing: _LogListing) -> list[tuple[str, int]]:
     """Return each key that has come or gone, with its session's number."""
     sql, listed = index.sql, set(listing.keys)
     in_range = "SELECT key, session FROM log WHERE key > ? AND key < ?"

@@ -10,7 +10,7 @@ from archiver.reading.messages import Cursor
 from archiver.reading.tallying import PastCompaction
 
 
-class Saved(msgspec.Struct, array_like=True):
+class SnapshotFigures(msgspec.Struct, array_like=True):
     """A snapshot, as far as filters ask about it."""
 
     id: str
@@ -18,7 +18,7 @@ class Saved(msgspec.Struct, array_like=True):
     usage_percent: float | None
 
 
-class Facts(msgspec.Struct, array_like=True):
+class Overview(msgspec.Struct, array_like=True):
     """A session in brief. Its times are 0 if nothing was said in it."""
 
     session_id: str
@@ -32,7 +32,7 @@ class Facts(msgspec.Struct, array_like=True):
     prompts: int
     compactions: list[PastCompaction]
     rewound: set[str]
-    snapshots: list[Saved]
+    snapshots: list[SnapshotFigures]
     bytes_saved: int
     """The size of its files, as its newest snapshot has them."""
     bytes_stored: int
@@ -45,7 +45,7 @@ class IndexedSession(NamedTuple):
     number: int
     user: str
     name: str
-    facts: Facts
+    overview: Overview
 
     @property
     def ref(self) -> str:
@@ -57,7 +57,7 @@ class IndexedSession(NamedTuple):
 
     @property
     def runs(self) -> set[str]:
-        return {checkpoints.run_of(saved.id) for saved in self.facts.snapshots}
+        return {checkpoints.run_of(saved.id) for saved in self.overview.snapshots}
 
 
 class FileProgress(msgspec.Struct, array_like=True):

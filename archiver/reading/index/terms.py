@@ -76,7 +76,7 @@ def term(word: str) -> str:
     return word[:LONGEST_TERM].lower()
 
 
-class _Terms(dict[bytes, str]):
+class _TermCache(dict[bytes, str]):
     """By each run of letters and digits that has been met, the terms that it is indexed under."""
 
     def __missing__(self, run: bytes) -> str:
@@ -99,7 +99,7 @@ def _with_parts(word: str) -> str:
     return " ".join([word, *parts, *map("".join, pairwise(parts))]).lower()
 
 
-_TERMS = _Terms()
+_TERMS = _TermCache()
 
 
 def terms_in(data: bytes) -> str:

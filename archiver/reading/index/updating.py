@@ -141,14 +141,14 @@ def _read(index: Database, behind: Behind) -> list[ArchiverError]:
     """Read these sessions into the index, and return what could not be read."""
     if not behind:
         return []
-    from archiver.reading.index.extracting import Finished, Job, extract
+    from archiver.reading.index.extracting import Finished, IndexJob, extract
     from archiver.system import processes
 
-    sql, jobs, errors = index.sql, list[Job](), list[ArchiverError]()
+    sql, jobs, errors = index.sql, list[IndexJob](), list[ArchiverError]()
     for number, entries in behind.items():
         entry, earlier = entries[-1].entry, _earlier_work(index, number, entries)
         size = 0 if earlier else entry.snapshot.size
-        jobs.append(Job(number, entry.user, entry.session, entry.id, size, *earlier))
+        jobs.append(IndexJob(number, entry.user, entry.session, entry.id, size, *earlier))
     continued, committed = {job.number for job in jobs if job.progress}, time.monotonic()
     results = processes.spread(
         partial(extract, index.archive), jobs, lambda job: 0.001 + job.size / _BYTES_PER_SECOND
@@ -191,7 +191,7 @@ def _only_add_to(before: list[str], now: list[str]) -> bool:
 def _finish(index: Database, number: int, end: "Finished") -> None:
     """A session with an error can be searched as far as it was read, and is tried again."""
     sql = index.sql
-    if not end.facts:
+    if not end.overview:
         index.empty(number)
     else:
         sql.execute("REPLACE INTO tallies VALUES (?, ?)", [number, end.tally])
@@ -199,6 +199,6 @@ def _finish(index: Database, number: int, end: "Finished") -> None:
     if end.errors:
         sql.execute("DELETE FROM progress WHERE id = ?", [number])
     sql.execute(
-        "UPDATE sessions SET is_current = ?, has_failed = ?, facts = ? WHERE id = ?",
-        [not end.errors, bool(end.errors), end.facts, number],
+        "UPDATE sessions SET is_current = ?, has_failed = ?, overview = ? WHERE id = ?",
+        [not end.errors, bool(end.errors), end.overview, number],
     )

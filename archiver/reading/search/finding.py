@@ -151,11 +151,11 @@ class _Search:
         if number not in self._sessions:
             session, filters, passing = self._index.session(number), self._filters, []
             if session and filters.match_session(
-                session.user, session.facts.agent, session.facts.project
+                session.user, session.overview.agent, session.overview.project
             ):
                 passing = [
                     saved.id if filters.has_pressure else "~"
-                    for saved in session.facts.snapshots
+                    for saved in session.overview.snapshots
                     if filters.match_pressure(saved.trigger, saved.usage_percent)
                 ]
             self._sessions[number] = (session, passing[-1]) if session and passing else None
@@ -177,7 +177,7 @@ class _Search:
                 self._judge(session, block.shelf, passage, texts[index].decode())
 
     def _judge(self, session: IndexedSession, shelf: int, passage: Passage, text: str) -> None:
-        identity, title = (passage.message, passage.kind), session.facts.title
+        identity, title = (passage.message, passage.kind), session.overview.title
         if identity in self._found or not (place := self._query.find(text)):
             return
         if self._sharing:  # before any of it is cut, and so that a secret cannot be guessed at
@@ -200,21 +200,21 @@ class _Search:
 
 
 def _hit(session: IndexedSession, passage: Passage, title: str | None, shown: str) -> Hit:
-    facts, earlier = session.facts, passage.compactions
+    overview, earlier = session.overview, passage.compactions
     if earlier is None:
-        earlier = sum(compaction.time_ns < passage.time_ns for compaction in facts.compactions)
+        earlier = sum(compaction.time_ns < passage.time_ns for compaction in overview.compactions)
     return Hit(
         ref=session.ref,
         message=passage.message,
-        session_id=facts.session_id,
-        agent=facts.agent,
-        project=facts.project,
+        session_id=overview.session_id,
+        agent=overview.agent,
+        project=overview.project,
         title=title,
         date=keys.timestamp_at(passage.time_ns),
         kind=passage.kind,
         tool=passage.tool,
-        rewound=passage.message in facts.rewound and passage.kind != blocks.TITLE,
-        before_compaction=earlier + 1 if earlier < len(facts.compactions) else None,
+        rewound=passage.message in overview.rewound and passage.kind != blocks.TITLE,
+        before_compaction=earlier + 1 if earlier < len(overview.compactions) else None,
         sidecar=passage.sidecar,
         snippet=shown,
     )

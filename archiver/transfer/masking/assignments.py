@@ -15,7 +15,7 @@ from archiver.transfer.masking.syntax import (
     QUOTE,
     TEXT,
     VALUE,
-    Rule,
+    MaskingRule,
     Value,
     plain,
 )
@@ -201,9 +201,9 @@ def is_secret_of_kind(kind: str, value: Value) -> bool:
 
 def _named(
     name: str, sign: str, hint: str, secrets: Callable[[re.Match[bytes]], list[Secret]]
-) -> Rule:
+) -> MaskingRule:
     start = f"(?P<name>{name})(?P<sign>{sign})"
-    return Rule(start, hint, VALUE, secrets)
+    return MaskingRule(start, hint, VALUE, secrets)
 
 
 # getenv("NAME", "…"), NAME || "…", setPassword("…"), ${NAME:-…} and the like.

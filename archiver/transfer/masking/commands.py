@@ -4,7 +4,15 @@ import re
 
 from archiver.transfer.masking import values
 from archiver.transfer.masking.findings import Secret
-from archiver.transfer.masking.syntax import LINE, QUOTE, TEXT, VALUE, Rule, Value, starts_word
+from archiver.transfer.masking.syntax import (
+    LINE,
+    QUOTE,
+    TEXT,
+    VALUE,
+    MaskingRule,
+    Value,
+    starts_word,
+)
 
 _ANYTHING = rf"(?:(?:(?![|;]|&&){LINE}){{0,300}}? )??"
 _ARGUMENT = rf"{TEXT}+ "
@@ -68,22 +76,22 @@ _TAKES_A_PASSWORD = (
 
 RULES = [
     *(
-        Rule(f"(?:{command}) ", r"[-A-Za-z0-9'\\]", f"{between}{VALUE}", _argument)
+        MaskingRule(f"(?:{command}) ", r"[-A-Za-z0-9'\\]", f"{between}{VALUE}", _argument)
         for command, between in _COMMANDS.items()
     ),
-    Rule(
+    MaskingRule(
         rf" (?:-[uUa]|--(?:proxy-)?user|--auth)[ =]{QUOTE}?",
         rf"{TEXT}+[:%]",
         r"""(?P<user>\w[^\s"'\\:%]{0,200}+)[:%](?P<password>[^\s"'\\]{0,200}+)""",
         _user_and_password,
     ),
-    Rule(
+    MaskingRule(
         rf"(?:echo|printf) (?:-n |{QUOTE}?%s{QUOTE}? )?",
         rf"{QUOTE}?{TEXT}{{8,}}{QUOTE}? ?[|>]",
         rf"{VALUE} ?[|>]{LINE}{{0,120}}?(?:{_READS_A_SECRET}|base64(?! -[dD-]))",
         _piped,
     ),
-    Rule(
+    MaskingRule(
         _TAKES_A_PASSWORD,
         rf"[^()\n]*, ?{QUOTE}{TEXT}{{8}}",
         rf"(?:(?![()]){LINE}){{1,200}}?, ?(?={QUOTE}{TEXT}+{QUOTE}(?:\)|, ?(?:\{{|alg))){VALUE}",

@@ -36,7 +36,7 @@ _OPAQUE = re.compile(
 _DATA_URL = re.compile(rb"[A-Za-z0-9+/]{200}")
 
 
-class Text(NamedTuple):
+class TextInContext(NamedTuple):
     """Some content, within as much of its neighbours as a secret could run into."""
 
     data: bytes
@@ -44,7 +44,7 @@ class Text(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, content: bytes, before: bytes = b"", after: bytes | None = b"") -> "Text":
+    def of(cls, content: bytes, before: bytes = b"", after: bytes | None = b"") -> "TextInContext":
         """`after=None` says that a file ends here."""
         if after is None:
             ends_in_port = re.search(rb"://[^\s/:]*:[0-9]{0,5}\Z", content[-300:])
@@ -71,7 +71,7 @@ class Masker:
         self.has_rules = builtin or bool(patterns)
         self.fingerprint = keys.short_hash(builtin and rules.fingerprint(), *patterns)
 
-    def scan(self, text: Text) -> Findings:
+    def scan(self, text: TextInContext) -> Findings:
         data = text.data
         found = _outside_opaque_fields(data, rules.find(data)) if self.builtin else []
         real_end = text.end if data.endswith(_CONTINUATION) else len(data)
@@ -85,12 +85,12 @@ class Masker:
 
     def mask(self, content: bytes, copies: Copies | None = None) -> Masked:
         """Mask a text by itself. By default, the known values are those that it gives away."""
-        findings = self.scan(text := Text.of(content))
+        findings = self.scan(text := TextInContext.of(content))
         return blank(text, findings.secrets, copies or Copies(findings.known))
 
     def known_in(self, manifest: Manifest) -> list[Fingerprint]:
         texts = (manifest.title, manifest.custom_instructions)
-        return self.scan(Text.of("\n".join(filter(None, texts)).encode())).known
+        return self.scan(TextInContext.of("\n".join(filter(None, texts)).encode())).known
 
     def mask_manifest(self, manifest: Manifest, copies: Copies) -> Manifest:
         changes, total = {}, manifest.masked
@@ -101,7 +101,7 @@ class Masker:
         return msgspec.structs.replace(manifest, masked=total, **changes)
 
 
-def blank(text: Text, found: list[Secret], copies: Copies) -> Masked:
+def blank(text: TextInContext, found: list[Secret], copies: Copies) -> Masked:
     """Mask what was found, and each copy of a known value. Count those that start here."""
     data, start, end = text
     secrets = found + _outside_opaque_fields(data, ([place] for place, _ in copies.find(data)))

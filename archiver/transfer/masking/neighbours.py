@@ -13,7 +13,7 @@ from archiver.transfer.masking.syntax import (
     QUOTE,
     TEXT,
     VALUE,
-    Rule,
+    MaskingRule,
     Value,
     plain,
 )
@@ -131,25 +131,25 @@ def _whole_result(match: re.Match[bytes]) -> list[Secret]:
 
 
 RULES = [
-    Rule(
+    MaskingRule(
         rf"(?:{_VALUE_FIELD}){QUOTE}?(?: *[:=>]| ){BLANK}*",
         rf"{QUOTE}?(?:{ODD_WORD}|{PHRASE})",
         VALUE,
         _value_field,
     ),
-    Rule(
+    MaskingRule(
         rf"[dD]ata{QUOTE}?:(?: \{{)?",
         rf"{NEXT_LINE}{QUOTE}?[\w.-]+{QUOTE}?: ",
         "",
         _kubernetes_secret,
     ),
-    Rule(
+    MaskingRule(
         r"(?:,|\| +)(?P<name>[A-Za-z_]*(?i:password|passwd|secret|token|[ _]key))",
         rf"(?:,[A-Za-z]| +\|| *{LINE_END})",
         rf"(?P<others>{LINE}{{0,300}}+)",
         _table_column,
     ),
-    Rule(
+    MaskingRule(
         r'"(?:content|text|output)": ?"(?: *1(?:\xe2\x86\x92|\\t))?',
         rf'[^\s"\\</]{TEXT}{{7,}}(?:\\n|")',
         rf'(?P<word>{TEXT}{{8,4096}}+)(?:\\n(?: *2(?:\xe2\x86\x92|\\t))?)?"',

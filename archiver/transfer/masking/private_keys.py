@@ -6,7 +6,7 @@ import re
 from archiver.transfer.masking import values
 from archiver.transfer.masking.findings import Secret, Stretch
 from archiver.transfer.masking.neighbours import call_before
-from archiver.transfer.masking.syntax import NEXT_LINE, QUOTE, Rule
+from archiver.transfer.masking.syntax import NEXT_LINE, QUOTE, MaskingRule
 
 _LABEL = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _BASE64 = "[A-Za-z0-9+/]"
@@ -82,18 +82,18 @@ def _private_member(match: re.Match[bytes]) -> list[Secret]:
 
 
 RULES = [
-    Rule(f"-----BEGIN {_LABEL}|Private-Lines: [0-9]+", "", "", _after_begin),
-    Rule(f"-----END {_LABEL}", "", "", _before_end),
-    Rule(_FIRST_LINE, "", "", _from_here),
-    Rule("LS0tLS1CRUdJTi", "", r"[A-Za-z0-9+/]{34}[A-Za-z0-9+/=]*+", _in_base64),
-    Rule(
+    MaskingRule(f"-----BEGIN {_LABEL}|Private-Lines: [0-9]+", "", "", _after_begin),
+    MaskingRule(f"-----END {_LABEL}", "", "", _before_end),
+    MaskingRule(_FIRST_LINE, "", "", _from_here),
+    MaskingRule("LS0tLS1CRUdJTi", "", r"[A-Za-z0-9+/]{34}[A-Za-z0-9+/=]*+", _in_base64),
+    MaskingRule(
         r'"content": ?"(?: *[0-9]+(?:\xe2\x86\x92|\\t))?',
         f"{_BASE64}{{64,}}{NEXT_LINE}{_BASE64}{{8}}",
         f"(?P<line>{_BASE64}{{64,76}})",
         _from_a_key_file,
     ),
     # A JSON Web Key's private members.
-    Rule(
+    MaskingRule(
         rf'"(?:[dpqk]|d[pq]|qi){QUOTE}: ?{QUOTE}',
         "[A-Za-z0-9_-]{22}",
         "(?P<member>[A-Za-z0-9_-]{22,}+)",

@@ -18,7 +18,7 @@ from archiver.transfer.masking import (
 )
 from archiver.transfer.masking.findings import Secret
 from archiver.transfer.masking.providers import Provider
-from archiver.transfer.masking.syntax import COLOUR, Rule, starts_word
+from archiver.transfer.masking.syntax import COLOUR, MaskingRule, starts_word
 
 _JUDGEMENT = 1
 """Raise it when a function that decides is changed, so that what was sent is looked at again."""
@@ -26,7 +26,7 @@ _FLOOD, _REACH_IN_A_FLOOD = 200, 400
 _TOKEN_BEFORE = re.compile(rb"(?<!\\)[A-Za-z0-9_~.-]{1,100}\Z")
 
 
-def _rule_of(provider: Provider) -> Rule:
+def _rule_of(provider: Provider) -> MaskingRule:
     def secrets(match: re.Match[bytes]) -> list[Secret]:
         data, start = match.string, match.start()
         if provider.is_infix:
@@ -40,13 +40,13 @@ def _rule_of(provider: Provider) -> Rule:
         return [[(start, match.end("start")), match.span("rest")]]
 
     start = f"(?P<start>{provider.start}){COLOUR}*"
-    return Rule(start, provider.hint, f"(?P<rest>{provider.rest})", secrets)
+    return MaskingRule(start, provider.hint, f"(?P<rest>{provider.rest})", secrets)
 
 
 class _Pass:
     """One search for the starts of some rules."""
 
-    def __init__(self, rules: list[Rule]) -> None:
+    def __init__(self, rules: list[MaskingRule]) -> None:
         options = re2.Options()
         options.encoding = re2.Options.Encoding.LATIN1
         options.max_mem = 48 << 20
@@ -80,7 +80,7 @@ class _Pass:
 
     def _secrets_at(self, data: bytes, start: int, trigger_end: int, end: int) -> list[Secret]:
         for index in sorted(self._which_rules.Match(data[start:trigger_end]) or ()):
-            rule: Rule = self._rules[index]
+            rule: MaskingRule = self._rules[index]
             match = rule.pattern.match(data, start, end)
             if match and (secrets := rule.secrets(match)):
                 return secrets
@@ -88,7 +88,7 @@ class _Pass:
 
 
 @cache
-def _groups() -> list[list[Rule]]:
+def _groups() -> list[list[MaskingRule]]:
     """In one pass, the two groups' states would multiply until they outgrew RE2's cache."""
     contexts = (private_keys, web, assignments, neighbours, commands)
     return [list(map(_rule_of, providers.table())), [r for kind in contexts for r in kind.RULES]]

@@ -14,7 +14,7 @@ from archiver.transfer.masking import masker as masking
 from archiver.transfer.masking.copies import Copies
 from archiver.transfer.masking.findings import Findings
 from archiver.transfer.masking.fingerprints import Fingerprint
-from archiver.transfer.masking.masker import CONTEXT_SIZE, Masked, Masker, Text
+from archiver.transfer.masking.masker import CONTEXT_SIZE, Masked, Masker, TextInContext
 
 Read = Callable[[Segment], bytes]
 
@@ -32,10 +32,10 @@ class Piece(NamedTuple):
     def identity(self) -> str:
         return keys.short_hash(*(s and keys.undated(s.key) for s in self), length=32)
 
-    def text(self, read: Read) -> Text:
+    def text(self, read: Read) -> TextInContext:
         before = read(self.before)[-CONTEXT_SIZE:] if self.before else b""
         after = read(self.after)[:CONTEXT_SIZE] if self.after else None
-        return Text.of(read(self.segment), before, after)
+        return TextInContext.of(read(self.segment), before, after)
 
 
 def pieces(file: File) -> Iterator[Piece]:

@@ -35,7 +35,7 @@ _PLAIN = re.compile(rf"{COLOUR}|({LINE_END})|(\\+(?:t|u[0-9a-fA-F]{{4}}))|\\+".e
 
 
 @dataclass
-class Rule:
+class MaskingRule:
     """One way in which secrets show up.
 
     A single fast pass looks for every rule's `start` and `hint`, which must therefore be valid RE2

@@ -4,7 +4,15 @@ import re
 
 from archiver.transfer.masking import values
 from archiver.transfer.masking.findings import Secret
-from archiver.transfer.masking.syntax import BLANK, LINE, QUOTE, TEXT, Rule, plain, starts_word
+from archiver.transfer.masking.syntax import (
+    BLANK,
+    LINE,
+    QUOTE,
+    TEXT,
+    MaskingRule,
+    plain,
+    starts_word,
+)
 
 _USER = r"""[^\s/:@"'\\<>]"""
 _PASSWORD = r"""(?:[^\s/"\\<>]|\\+u)"""
@@ -69,43 +77,43 @@ def _password_before(match: re.Match[bytes]) -> list[Secret]:
 
 
 RULES = [
-    Rule(
+    MaskingRule(
         "://",
         rf"(?:{_USER}*:{_PASSWORD}+|{_USER}{{20,}})@",
         rf"(?P<user>{_USER}{{0,300}}+)(?::(?P<password>{_PASSWORD}{{1,500}}))?@",
         _password_in_url,
     ),
-    Rule(r"@(?:tcp|unix)\(", "", "", _password_before),
-    Rule(r"jdbc:oracle:[a-z]+:\w+/", "", rf"(?P<token>{TEXT}{{8,100}})@", _password),
+    MaskingRule(r"@(?:tcp|unix)\(", "", "", _password_before),
+    MaskingRule(r"jdbc:oracle:[a-z]+:\w+/", "", rf"(?P<token>{TEXT}{{8,100}})@", _password),
     # A line of ~/.pgpass.
-    Rule(
+    MaskingRule(
         r":(?:[56][0-9]{3}|\*):[\w*-]+:\w[\w.-]*:",
         "",
         rf"(?P<token>{TEXT}{{8,200}}+)",
         _password,
     ),
-    Rule("(?:Bearer|Basic) ", f"{_TOKEN}{{12}}", f"(?P<token>{_TOKEN}++)", _credentials),
-    Rule(
+    MaskingRule("(?:Bearer|Basic) ", f"{_TOKEN}{{12}}", f"(?P<token>{_TOKEN}++)", _credentials),
+    MaskingRule(
         r"(?:[?&;]|\\u0026)(?i:sig|[a-z-]*signature|code|appid|hmac|sid|jsessionid|session(?:_?id)?)=",
         f"{_TOKEN}{{16}}",
         f"(?P<token>{_TOKEN}++)",
         _token,
     ),
-    Rule(
+    MaskingRule(
         rf"(?i:cookies?){QUOTE}?(?:{BLANK}*[:=,]| ){BLANK}*{QUOTE}?| -b {QUOTE}?",
         r"[\w.-]+=",
         rf"(?P<cookies>{LINE}{{1,8192}}+)",
         _cookies,
     ),
     # A line of a cookie jar, or a session's cookie by its usual name.
-    Rule(
+    MaskingRule(
         r"(?:TRUE|FALSE)(?:\\+t|\t)[0-9]+(?:\\+t|\t)[\w.-]+(?:\\+t|\t)"
         r"|(?i:sess(?:ion)?_?id|connect\.sid|_session)=",
         f"{_TOKEN}{{16}}",
         f"(?P<token>{_TOKEN}{{16,}}+)",
         lambda match: [] if _is_uuid(match["token"]) else _token(match),
     ),
-    Rule(
+    MaskingRule(
         r"(?i:hooks?[a-z0-9]*[./]|reset[a-z_-]*/|magic[a-z_-]*/|infura\.io/|alchemy\.com/|quiknode\.pro/)",
         rf"{TEXT}*[A-Za-z0-9_-]{{16}}",
         r"""(?P<path>[^\s"'\\?<>]{16,1000}+)""",

@@ -19,7 +19,7 @@ from archiver.system import processes, progress
 from archiver.system.threads import NETWORK_WORKERS, in_order
 from archiver.transfer.permission import Gate, Request, Terms
 from archiver.upkeep.export import flattening, parts, tables
-from archiver.upkeep.export.parts import Exported, Part
+from archiver.upkeep.export.parts import Exported, ExportPart
 from archiver.upkeep.export.tables import CompactionRow, MessageRow, SessionRow
 
 _FILE_CHARS = 12 << 20
@@ -27,7 +27,7 @@ _BYTES_PER_SECOND = 50_000_000
 
 
 @dataclass
-class Outcome:
+class ExportOutcome:
     """What an export did, in sessions."""
 
     written: set[tuple[str, str]] = field(default_factory=set)
@@ -35,13 +35,13 @@ class Outcome:
     faults: list[str] = field(default_factory=list)
 
 
-class _Job(NamedTuple):
-    part: Part
+class _ExportJob(NamedTuple):
+    part: ExportPart
     replaces: list[str]
 
 
 class _Written(NamedTuple):
-    part: Part
+    part: ExportPart
     rows: list[SessionRow]
     faults: list[str]
 
@@ -53,9 +53,9 @@ class Export:
         self._source, self._target = source, target
         self._exclude = Policy().exclude if source.is_local else []
 
-    def run(self, user: str) -> Outcome:
+    def run(self, user: str) -> ExportOutcome:
         """Export one user's sessions, or with no name everyone's."""
-        outcome, source = Outcome(), self._source
+        outcome, source = ExportOutcome(), self._source
         users = [user] if user else source.users()
         self._target.prepare(first_time=True)
         rules = keys.short_hash(Sharing().rules.fingerprint, self._exclude, decisions.redacted())
@@ -73,7 +73,7 @@ class Export:
         outcome.faults = list(dict.fromkeys(outcome.faults))
         return outcome
 
-    def _write(self, plans: list["_Plan"], jobs: list[_Job], outcome: Outcome) -> None:
+    def _write(self, plans: list["_Plan"], jobs: list[_ExportJob], outcome: ExportOutcome) -> None:
         by_user = {plan.user: plan for plan in plans}
         with progress.bar("exporting", sum(_size(job.part) for job in jobs)) as advance:
             writer = _Writer(self._source, self._target, self._exclude)
@@ -87,9 +87,9 @@ class Export:
 class _Plan:
     """One user's parts: those that there should be, and the sessions' rows of those that are."""
 
-    def __init__(self, user: str, wanted: Iterator[Part]) -> None:
+    def __init__(self, user: str, wanted: Iterator[ExportPart]) -> None:
         self.user, self._parts = user, {part.name: part for part in wanted}
-        self._files: list[parts.File] = []
+        self._files: list[parts.ExportFile] = []
         self.rows: dict[str, list[SessionRow]] = {}
 
     def compare(self, target: Storage, origin: str) -> None:
@@ -117,10 +117,10 @@ class _Plan:
             found = []
         self._files = parts.files_among(found)
 
-    def changed(self) -> list[_Job]:
+    def changed(self) -> list[_ExportJob]:
         return [self._job(part) for part in self._parts.values() if part.name not in self.rows]
 
-    def with_other_parents(self) -> list[_Job]:
+    def with_other_parents(self) -> list[_ExportJob]:
         """Return the parts whose rows left out other messages than they should have."""
         parents, wrong = self._parents(), []
         for name, rows in self.rows.items():
@@ -145,8 +145,8 @@ class _Plan:
                 holders.setdefault(anchor, []).append(name)
         return found
 
-    def _job(self, part: Part) -> _Job:
-        return _Job(part, [file.key for file in self._files if file.slot == part.slot])
+    def _job(self, part: ExportPart) -> _ExportJob:
+        return _ExportJob(part, [file.key for file in self._files if file.slot == part.slot])
 
 
 class _Writer:
@@ -159,10 +159,10 @@ class _Writer:
     def _sharing(self) -> Sharing:
         return Sharing()
 
-    def write_all(self, jobs: list[_Job]) -> Iterator[_Written]:
+    def write_all(self, jobs: list[_ExportJob]) -> Iterator[_Written]:
         return map(self._write, jobs)
 
-    def _write(self, job: _Job) -> _Written:
+    def _write(self, job: _ExportJob) -> _Written:
         part, written = job.part, _Written(job.part, [], [])
         for key in sorted(job.replaces, key=lambda key: not key.startswith(tables.SESSIONS)):
             self._target.delete(key)
@@ -189,7 +189,9 @@ class _Writer:
     def _put(self, key: str, table: str, rows: list[SessionRow] | list[CompactionRow]) -> None:
         self._target.put(key, tables.encode(table, rows), {})
 
-    def _sessions(self, part: Part) -> Iterator[tuple[Exported, Session | Damaged | KeyNeeded]]:
+    def _sessions(
+        self, part: ExportPart
+    ) -> Iterator[tuple[Exported, Session | Damaged | KeyNeeded]]:
         def load(member: Exported) -> Session:
             return Session.of([self._source.session(part.user, member.name)])
 
@@ -217,7 +219,7 @@ class _Writer:
 class _MessageFiles:
     """A part's messages, in as many files as it takes to keep each small."""
 
-    def __init__(self, target: Storage, part: Part) -> None:
+    def __init__(self, target: Storage, part: ExportPart) -> None:
         self._target, self._part = target, part
         self._rows: list[MessageRow] = []
         self._chars = self._count = 0
@@ -235,9 +237,9 @@ class _MessageFiles:
             self._rows, self._chars, self._count = [], 0, self._count + 1
 
 
-def _size(part: Part) -> int:
+def _size(part: ExportPart) -> int:
     return sum(member.size for member in part.sessions)
 
 
-def _seconds_for(job: _Job) -> float:
+def _seconds_for(job: _ExportJob) -> float:
     return _size(job.part) / _BYTES_PER_SECOND

@@ -31,7 +31,7 @@ class Exported(NamedTuple):
     """The names of the sessions whose messages it may have copied."""
 
 
-class Part(NamedTuple):
+class ExportPart(NamedTuple):
     """Some of the sessions that one user first saved on one day."""
 
     user: str
@@ -48,7 +48,7 @@ class Part(NamedTuple):
         return f"{table}/user={self.user}/month={month}/{self.name}-{number}.parquet"
 
 
-class File(NamedTuple):
+class ExportFile(NamedTuple):
     """One of an export's files."""
 
     key: str
@@ -57,23 +57,25 @@ class File(NamedTuple):
     slot: str
 
 
-def files_among(found: Iterable[str]) -> list[File]:
+def files_among(found: Iterable[str]) -> list[ExportFile]:
     """Leave out whatever an export did not write."""
     matches = filter(None, map(_FILE.fullmatch, found))
-    return [File(match[0], match["part"], match["source"], match["slot"]) for match in matches]
+    return [
+        ExportFile(match[0], match["part"], match["source"], match["slot"]) for match in matches
+    ]
 
 
-def of_log(user: str, listed: list[Listed], source: str, rules: str) -> Iterator[Part]:
-    by_session: dict[str, list[log.Entry]] = {}
+def of_log(user: str, listed: list[Listed], source: str, rules: str) -> Iterator[ExportPart]:
+    by_session: dict[str, list[log.LogEntry]] = {}
     for item in sorted(listed, key=lambda item: item.entry.id):
         by_session.setdefault(item.entry.session, []).append(item.entry)
-    by_day: dict[str, list[list[log.Entry]]] = {}
+    by_day: dict[str, list[list[log.LogEntry]]] = {}
     for entries in by_session.values():
         by_day.setdefault(entries[0].id[:8], []).append(entries)
     for day, sessions in by_day.items():
         # The count doubles, so that a day's sessions are seldom shared out afresh.
         count = 1 << (sum(each[-1].snapshot.size for each in sessions) // _USUAL_BYTES).bit_length()
-        shares: dict[int, list[list[log.Entry]]] = {}
+        shares: dict[int, list[list[log.LogEntry]]] = {}
         for entries in sessions:
             shares.setdefault(int(keys.short_hash(entries[0].session), 16) % count, []).append(
                 entries
@@ -85,4 +87,4 @@ def of_log(user: str, listed: list[Listed], source: str, rules: str) -> Iterator
             members = [
                 Exported(e[0].session, e[0].id, e[-1].id, e[-1].snapshot.size) for e in share
             ]
-            yield Part(user, name, members)
+            yield ExportPart(user, name, members)

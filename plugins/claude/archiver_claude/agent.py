@@ -45,7 +45,7 @@ class Claude(Agent):
         return [row for own in rows.parse(line) for row in translate(own)]
 
     def parser(self) -> Parse:
-        return queued.Parser().parse
+        return queued.QueueAwareParser().parse
 
     def sidecars(self, session: LiveSession) -> dict[str, str]:
         transcript, listings = session.transcript, session.listings
@@ -73,8 +73,8 @@ class Claude(Agent):
     def is_filed_under(self, transcript: str, folder: str) -> bool:
         return paths.slug_of(folder) == last_name(parent(transcript))
 
-    def hook_file(self, project: str | None) -> settings.Settings:
-        return settings.Settings(self.name, settings.path_for(project))
+    def hook_file(self, project: str | None) -> settings.ClaudeSettings:
+        return settings.ClaudeSettings(self.name, settings.path_for(project))
 
     def managed_hook_files(self) -> list[HookFile]:
         return settings.readable(settings.managed_paths())

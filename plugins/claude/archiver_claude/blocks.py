@@ -19,7 +19,7 @@ _REASON = re.compile(r"the user said:\n(.*?)(?:\n\nNote: The user's next message
 _NOT_FOR_PEOPLE = ("type", "encrypted_content", "tool_use_id")
 
 
-class Block(msgspec.Struct, gc=False):
+class ContentBlock(msgspec.Struct, gc=False):
     type: str | None = None
     text: msgspec.Raw = ABSENT
     thinking: msgspec.Raw = ABSENT
@@ -33,15 +33,15 @@ class Block(msgspec.Struct, gc=False):
     tool_name: str | None = None
 
 
-_BLOCKS, _ARGUMENTS, _JSON_OBJECT = list[Block], dict[str, msgspec.Raw], dict[str, Any]
+_BLOCKS, _ARGUMENTS, _JSON_OBJECT = list[ContentBlock], dict[str, msgspec.Raw], dict[str, Any]
 
 
-def blocks_in(content: msgspec.Raw) -> list[Block]:
+def blocks_in(content: msgspec.Raw) -> list[ContentBlock]:
     if strings.is_string(content):
-        return [Block("text", content)]
+        return [ContentBlock("text", content)]
     if (blocks := decode(content, _BLOCKS)) is not None:
         return blocks
-    each = (decode(block, Block) for block in decode(content, list[msgspec.Raw]) or [])
+    each = (decode(block, ContentBlock) for block in decode(content, list[msgspec.Raw]) or [])
     return [block for block in each if block]
 
 
@@ -85,7 +85,7 @@ def _text(value: msgspec.Raw, kind: Kind) -> Iterator[Entry]:
     return _in_pieces(Entry(kind, ""), strings.pieces(value))
 
 
-def _attached(block: Block, kind: Kind, call_id: str | None = None) -> list[Entry]:
+def _attached(block: ContentBlock, kind: Kind, call_id: str | None = None) -> list[Entry]:
     source, image = decode(block.source, _JSON_OBJECT) or {}, None
     data = text(source.get("data"))
     if source.get("type") == "text":
@@ -95,7 +95,7 @@ def _attached(block: Block, kind: Kind, call_id: str | None = None) -> list[Entr
     return [Entry(kind, f"[{block.type}]", call_id=call_id, image=image)]
 
 
-def _call(block: Block) -> Iterable[Entry]:
+def _call(block: ContentBlock) -> Iterable[Entry]:
     if len(block.input) <= MOST_DECODED_WHOLE:
         given = decode(block.input, _JSON_OBJECT) or {}
         lines = (
@@ -137,14 +137,16 @@ def _edits(given: dict[str, Any]) -> list[Edit]:
     ]
 
 
-def _result(block: Block, outcome: msgspec.Raw) -> Iterator[Entry]:
+def _result(block: ContentBlock, outcome: msgspec.Raw) -> Iterator[Entry]:
     first = Entry(Kind.RESULT, "", failed=bool(block.is_error), call_id=block.tool_use_id)
     if strings.is_string(block.content) and len(block.content) <= MOST_DECODED_WHOLE:
         return _worded_result(first, decode(block.content, str) or "", outcome)
     return _result_in_blocks(first, blocks_in(block.content), outcome)
 
 
-def _result_in_blocks(first: Entry, inner: list[Block], outcome: msgspec.Raw) -> Iterator[Entry]:
+def _result_in_blocks(
+    first: Entry, inner: list[ContentBlock], outcome: msgspec.Raw
+) -> Iterator[Entry]:
     texts = [each.text for each in inner if each.type == "text"]
     if sum(map(len, texts)) > MOST_DECODED_WHOLE:
         pieces = (piece for value in texts for piece in (*strings.pieces(value), "\n"))

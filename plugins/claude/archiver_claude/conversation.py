@@ -8,7 +8,7 @@ from archiver.agents.rows import Entry, Kind
 from archiver.agents.values import entries_of, record, spelled_out, text
 from archiver.system.lenient_json import decode
 from archiver_claude import blocks
-from archiver_claude.rows import Attachment, Origin, Row
+from archiver_claude.rows import Attachment, ClientRow, Origin
 
 SPEAKING_TYPES = frozenset(["user", "assistant", "attachment", "system"])
 _FILE_NOTES = {
@@ -19,7 +19,7 @@ _FILE_NOTES = {
 }
 
 
-def entries(row: Row) -> Iterator[Entry]:
+def entries(row: ClientRow) -> Iterator[Entry]:
     if row.message and row.type in ("user", "assistant"):
         return blocks.entries(row.message.content, _kind_of_text(row), row.tool_use_result)
     if row.attachment:
@@ -27,7 +27,7 @@ def entries(row: Row) -> Iterator[Entry]:
     return iter(_system(row) if row.type == "system" else ())
 
 
-def _kind_of_text(row: Row) -> Kind:
+def _kind_of_text(row: ClientRow) -> Kind:
     if row.type == "assistant":
         if row.is_api_error_message:
             return Kind.ERROR
@@ -63,7 +63,7 @@ def _attachment(attachment: Attachment) -> Iterable[Entry]:
     return ()
 
 
-def _system(row: Row) -> Iterable[Entry]:
+def _system(row: ClientRow) -> Iterable[Entry]:
     if row.is_boundary:
         return ()
     if row.subtype == "api_error":

@@ -19,7 +19,7 @@ class _Queued(NamedTuple):
     content: msgspec.Raw
 
 
-class Parser:
+class QueueAwareParser:
     """Reads one file's lines in order, and adds the queued messages that no other row holds."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Parser:
             found += translate(own)
         return found
 
-    def _operate(self, own: rows.Row) -> None:
+    def _operate(self, own: rows.ClientRow) -> None:
         message = _Queued(own.timestamp, _words(own.content), own.content.copy())
         if own.operation == "enqueue":
             self._waiting.append(message)

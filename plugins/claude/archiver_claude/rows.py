@@ -34,17 +34,17 @@ class Tokens(msgspec.Struct, gc=False):
         return self.output_tokens or 0
 
 
-class Usage(Tokens):
+class ClientUsage(Tokens):
     """The sum of its iterations, if it has any."""
 
     iterations: list[Tokens] | None = None
 
 
-class Message(msgspec.Struct, gc=False):
+class ClientMessage(msgspec.Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: msgspec.Raw = ABSENT
-    usage: Usage | None = None
+    usage: ClientUsage | None = None
 
 
 class CompactMetadata(msgspec.Struct, rename="camel", gc=False):
@@ -73,13 +73,13 @@ class Attachment(msgspec.Struct, rename="camel", gc=False):
     reason: str | None = None
 
 
-class Progress(msgspec.Struct, rename="camel", gc=False):
+class AgentProgress(msgspec.Struct, rename="camel", gc=False):
     type: str | None = None
     agent_id: str | None = None
     message: msgspec.Raw = ABSENT
 
 
-class Row(msgspec.Struct, rename="camel", gc=False):
+class ClientRow(msgspec.Struct, rename="camel", gc=False):
     """The fields that archiver reads. Large ones stay undecoded until they are wanted."""
 
     type: str | None = None
@@ -96,7 +96,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
-    message: Message | None = None
+    message: ClientMessage | None = None
     attachment: Attachment | None = None
     compact_metadata: CompactMetadata | None = None
     custom_title: str | None = None
@@ -106,7 +106,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
     prompt_source: str | None = None
     is_api_error_message: bool | None = None
     tool_use_result: msgspec.Raw = ABSENT
-    data: Progress | None = None
+    data: AgentProgress | None = None
     content: msgspec.Raw = ABSENT
     error: msgspec.Raw = ABSENT
     hook_errors: msgspec.Raw = ABSENT
@@ -118,7 +118,7 @@ class Row(msgspec.Struct, rename="camel", gc=False):
         return self.subtype == "compact_boundary"
 
     @property
-    def usage(self) -> Usage | None:
+    def usage(self) -> ClientUsage | None:
         """Return what the API reported for this reply, if it is a real one."""
         message = self.message
         if self.type != "assistant" or not message or message.model == "<synthetic>":
@@ -127,10 +127,12 @@ class Row(msgspec.Struct, rename="camel", gc=False):
         return usage if usage and 0 < usage.read + usage.written < 2**40 else None
 
 
-_decode_row = msgspec.json.Decoder(Row, strict=False).decode  # a proxy may count in 10.0 or "10"
+_decode_row = msgspec.json.Decoder(
+    ClientRow, strict=False
+).decode  # a proxy may count in 10.0 or "10"
 
 
-def parse(line: bytes) -> list[Row]:
+def parse(line: bytes) -> list[ClientRow]:
     """Return the rows on a line: one, as a rule, but a crash can tear them or join them."""
     try:
         return [_decode_row(line)]
@@ -138,11 +140,11 @@ def parse(line: bytes) -> list[Row]:
         return _salvage(line) if len(line) < MAX_LINE_SIZE else []
 
 
-def _salvage(line: bytes) -> list[Row]:
+def _salvage(line: bytes) -> list[ClientRow]:
     # Latin-1 gives a character for each byte, so positions in the text are those in the line.
     text = line.decode("latin-1")
     find_end = json.JSONDecoder(strict=False, object_pairs_hook=lambda pairs: None).raw_decode
-    rows: list[Row] = []
+    rows: list[ClientRow] = []
     start, false_starts = text.find("{"), 0
     while start >= 0 and false_starts < _MAX_FALSE_STARTS:
         try:
@@ -152,7 +154,7 @@ def _salvage(line: bytes) -> list[Row]:
             match = _ROW_START.search(text, start + 1)
             start = match.start() if match else -1
         else:
-            rows.append(_lenient(line[start:end], Row))
+            rows.append(_lenient(line[start:end], ClientRow))
             start = text.find("{", end)
     return rows
 

@@ -15,7 +15,7 @@ from archiver_claude import paths
 _SESSION_END_DEFAULT_SECONDS = 1.5
 
 
-class Settings(HookFile):
+class ClaudeSettings(HookFile):
     events = EVENTS
     prefers_git_bash = True
 
@@ -46,7 +46,7 @@ def readable(candidates: list[str]) -> list[HookFile]:
     found: list[HookFile] = []
     for path in candidates:
         with suppress(ArchiverError, OSError):
-            found.append(Settings(DEFAULT_AGENT, path))
+            found.append(ClaudeSettings(DEFAULT_AGENT, path))
     return found
 
 

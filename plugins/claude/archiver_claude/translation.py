@@ -17,7 +17,7 @@ class _Entries:
 
     __slots__ = ("_row",)
 
-    def __init__(self, row: rows.Row) -> None:
+    def __init__(self, row: rows.ClientRow) -> None:
         self._row = row
 
     def __iter__(self) -> Iterator[Entry]:
@@ -28,7 +28,7 @@ class _Environment(msgspec.Struct, rename="camel"):
     working_directory: str | None = None
 
 
-def translate(own: rows.Row) -> list[Row]:
+def translate(own: rows.ClientRow) -> list[Row]:
     row = Row(
         id=own.uuid,
         parent=own.parent_uuid,
@@ -56,7 +56,7 @@ def translate(own: rows.Row) -> list[Row]:
     return [row]
 
 
-def _add_reply(row: Row, own: rows.Row) -> None:
+def _add_reply(row: Row, own: rows.ClientRow) -> None:
     message = own.message
     if not message or message.model == "<synthetic>":
         row.speaker = Speaker.CLIENT
@@ -69,14 +69,14 @@ def _add_reply(row: Row, own: rows.Row) -> None:
                 row.usage.context = step.read + step.written
 
 
-def _add_turn(row: Row, own: rows.Row) -> None:
+def _add_turn(row: Row, own: rows.ClientRow) -> None:
     row.speaker, row.parent = Speaker.USER, own.parent_uuid or ""
     if own.is_compact_summary and own.message:
         named = _TRANSCRIPT_PATH.findall(own.message.content)
         row.is_summary, row.continues = True, named[-1].decode() if named else None
 
 
-def _add_compaction(row: Row, own: rows.Row) -> None:
+def _add_compaction(row: Row, own: rows.ClientRow) -> None:
     facts = own.compact_metadata or rows.CompactMetadata()
     row.compaction = Compaction(facts.trigger, facts.pre_tokens)
     # An automatic one may name a row from before the prompt that it keeps.
@@ -84,7 +84,7 @@ def _add_compaction(row: Row, own: rows.Row) -> None:
         row.parent = own.logical_parent_uuid
 
 
-def _subagents_rows(progress: rows.Progress) -> list[Row]:
+def _subagents_rows(progress: rows.AgentProgress) -> list[Row]:
     found = []
     for own in rows.parse(bytes(progress.message)):
         if own.message:

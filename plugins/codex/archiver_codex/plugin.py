@@ -58,10 +58,10 @@ class Codex(archiver.Agent):
         return next(filter(None, (text(row.get("thread_name")) for row in reversed(named))), None)
 
     def hook_file(self, project: str | None) -> archiver.HookFile:
-        from archiver_codex.settings import Hooks
+        from archiver_codex.settings import CodexHooks
 
         folder = os.path.join(project, ".codex") if project else paths.config_folder()
-        return Hooks(self.name, os.path.join(folder, "hooks.json"))
+        return CodexHooks(self.name, os.path.join(folder, "hooks.json"))
 
     def why_new_id(self, saved: archiver.SavedSession) -> str:
         return "its sandbox and approval settings are left out, so that yours apply"

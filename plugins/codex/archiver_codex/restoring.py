@@ -30,7 +30,7 @@ _COMPACTION_FIELDS = ("message", "replacement_history")
 Json = dict[str, Any]
 
 
-class _Part(NamedTuple):
+class _ThreadFile(NamedTuple):
     """The stretch of one file that belongs to a thread."""
 
     read: Read
@@ -68,13 +68,13 @@ def _header(read: Read) -> Json:
     return record(record(next(iter(read()), b"")).get("payload"))
 
 
-def _parts(saved: archiver.SavedSession, read: Read) -> list[_Part]:
+def _parts(saved: archiver.SavedSession, read: Read) -> list[_ThreadFile]:
     """Return a thread's files, oldest first. A fork or a revert has only its own rows."""
     start, header = 0, {}
     for index, line in enumerate(read()):  # a full history has each of a thread's files in turn
         if b'"history_base"' in line and (row := record(line)).get("type") == "session_meta":
             start, header = index, record(row.get("payload"))
-    parts = [_Part(read, start, float("inf"))]
+    parts = [_ThreadFile(read, start, float("inf"))]
     while base := record(header.get("history_base")):
         thread_id, end = text(base.get("thread_id")), number(base.get("end_ordinal_exclusive"))
         began = text(header.get("timestamp"))
@@ -84,7 +84,7 @@ def _parts(saved: archiver.SavedSession, read: Read) -> list[_Part]:
                 f"this session goes on from {thread_id}, which is not in the archive; "
                 "save that one too, or read this one with `archiver show`"
             )
-        parts.insert(0, _Part(found, 0, end))
+        parts.insert(0, _ThreadFile(found, 0, end))
         header = _header(found)
     return parts
 
@@ -95,7 +95,7 @@ def _began(read: Read) -> str:
 
 def _rollout(
     saved: archiver.SavedSession,
-    parts: list[_Part],
+    parts: list[_ThreadFile],
     thread_id: str,
     new_ids: dict[str, str],
 ) -> Iterator[bytes]:
@@ -116,7 +116,7 @@ def _rollout(
         yield line.encode() + b"\n"
 
 
-def _rows(opening: Json, parts: list[_Part], is_full: bool) -> Iterator[Json]:
+def _rows(opening: Json, parts: list[_ThreadFile], is_full: bool) -> Iterator[Json]:
     yield opening
     for index, (read, start, _) in enumerate(parts):
         end = min(part.end_ordinal for part in parts[index:])

@@ -13,7 +13,7 @@ from archiver_codex import paths
 from archiver_codex.hook import SESSION_END_SECONDS
 
 
-class Hooks(archiver.HookFile):
+class CodexHooks(archiver.HookFile):
     events = ("PreCompact", "Stop", "SessionStart", "SessionEnd")
     keeps_positions = True  # Codex trusts each hook at its place in the file
 

@@ -82,10 +82,10 @@ class Gemini(archiver.Agent):
         return next(filter(None, (text(record(e.get("$set")).get("summary")) for e in edits)), None)
 
     def hook_file(self, project: str | None) -> archiver.HookFile:
-        from archiver_gemini.settings import Settings
+        from archiver_gemini.settings import GeminiSettings
 
         folder = os.path.join(project, ".gemini") if project else paths.config_folder()
-        return Settings(self.name, os.path.join(folder, "settings.json"))
+        return GeminiSettings(self.name, os.path.join(folder, "settings.json"))
 
     def why_new_id(self, saved: archiver.SavedSession) -> str:
         return "Gemini CLI deletes every file with an id once one of them is old"

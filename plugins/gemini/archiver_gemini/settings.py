@@ -5,7 +5,7 @@ from typing import Any
 import archiver
 
 
-class Settings(archiver.HookFile):
+class GeminiSettings(archiver.HookFile):
     events = ("PreCompress", "AfterAgent", "BeforeAgent", "SessionStart", "SessionEnd")
     allows_comments = True
 

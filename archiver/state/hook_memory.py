@@ -1,4 +1,4 @@
-"""What one hook notes for a later one. Losing any of it costs a figure, never a transcript."""
+"""What one hook remembers for a later one. Losing any of it costs a figure, never a transcript."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+FOLDER = ("state", "notes")
 _OWN_MODEL = ""
 
 
-class HookNotes:
-    """What the hooks of one session have noted."""
+class HookMemory:
+    """What the hooks of one session have remembered."""
 
     def __init__(self, session: str) -> None:
         self.session = session
-        self._saved = record = home.load("state", "notes", session)
+        self._saved = record = home.load(*FOLDER, session)
         # Context windows' sizes, by model.
         self.windows: dict[str, float] = home.field(record, "windows", {})
         # Whether a rule blocked the last attempt to compact.
@@ -33,30 +34,30 @@ class HookNotes:
         names = ("windows", "blocked", "compaction", "prompts", "files")
         record = {name: getattr(self, name) for name in names if getattr(self, name)}
         if record != self._saved:
-            home.save(record, "state", "notes", self.session, durable=False)
+            home.save(record, *FOLDER, self.session, durable=False)
 
 
 def forget(session: str) -> None:
-    disk.remove(home.path("state", "notes", session))
+    disk.remove(home.path(*FOLDER, session))
 
 
-def note_window(session: str, model: str | None, size: float, *, subagent: bool) -> None:
+def remember_window(session: str, model: str | None, size: float, *, subagent: bool) -> None:
     """Remember a context window's size. A subagent's says nothing of its parent's."""
-    notes = HookNotes(session)
-    windows = dict(notes.windows)
+    memory = HookMemory(session)
+    windows = dict(memory.windows)
     if not subagent or (not model and _OWN_MODEL not in windows):
         windows[_OWN_MODEL] = size
     if model:
         windows[_plain(model)] = size
         if _window_of(model) != size:
             home.save({"size": size}, "state", "models", keys.name_of(_plain(model)), durable=False)
-    notes.windows = windows
-    notes.save()
+    memory.windows = windows
+    memory.save()
 
 
 def window(session: str, model: str | None, *, subagent: bool = False) -> float | None:
     """Return the size last reported for the session, or else for its model."""
-    windows = HookNotes(session).windows
+    windows = HookMemory(session).windows
     own = None if subagent and model else windows.get(_OWN_MODEL)
     return own or (windows.get(_plain(model)) or _window_of(model) if model else None)
 
