@@ -9,6 +9,7 @@ from unittest.mock import patch
 from archiver_s3.storage import S3Storage
 
 from archiver.agents import hook_file
+from archiver.system.shells import Shell
 from benchmarks.bench import against, archiver, duration, medians, needed, timed, usage
 from benchmarks.inputs import MB
 from benchmarks.writing import NODE_COPY
@@ -114,7 +115,7 @@ def _requests_of_a_cold_get(bench, folder, session):
 def stop(bench):
     machine = bench.machine()
     bench.connect(machine)
-    machine.program = shlex.split(hook_file.program())
+    machine.program = shlex.split(hook_file.program(Shell()))
     (machine.home / "copy.js").write_text(NODE_COPY)
     small, large = (bench.corpus.session(machine, size * MB) for size in (3, 500))
 

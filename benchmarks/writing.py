@@ -5,6 +5,7 @@ import shlex
 from functools import partial
 
 from archiver.agents import hook_file
+from archiver.system.shells import Shell
 from benchmarks.bench import (
     against,
     archiver,
@@ -31,7 +32,7 @@ def hook(bench):
         machine = bench.machine()
         session = bench.corpus.session(machine, size * MB)
         bench.connect(machine)
-        machine.program = shlex.split(hook_file.program())
+        machine.program = shlex.split(hook_file.program(Shell()))
         (machine.home / "copy.js").write_text(NODE_COPY)
         contest = partial(_hook_contest, bench, machine, session, bench.restic(machine))
         contest()

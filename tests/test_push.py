@@ -172,8 +172,9 @@ def test_push_builds_on_no_segment_a_week_old(machine, session, bucket, days, re
     machine.settle()
 
     assert len(set(bucket.rglob("*.zst")) - old) == (1 if reused else 2)
-    for path in old if not reused else ():
-        path.unlink()
+    if not reused:
+        for path in old:
+            path.unlink()
     assert machine.get(session.id, "--from", "team", "--full") == session.data
 
 

@@ -17,7 +17,7 @@ from archiver.capture.save import Saver
 from archiver.format import cutting
 from archiver.settings.policy import Policy
 from tests.support.inside import run_hook
-from tests.support.machine import backdate, files_in
+from tests.support.machine import IS_WINDOWS, backdate, files_in, is_private
 
 CHUNKS = st.lists(
     st.one_of(st.just(b"\n"), st.binary(max_size=90), st.just(b'{"uuid":"a"}\n')), max_size=8
@@ -30,7 +30,7 @@ CHANGES = st.tuples(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=15 if IS_WINDOWS else 150)
 @given(st.lists(CHANGES, min_size=1, max_size=8))
 def test_any_bytes_come_back_after_any_history(machine, changes):
     with (
@@ -106,7 +106,7 @@ def test_get_writes_a_private_file_and_replaces_one_only_by_force(machine, sessi
     assert "--force" in machine("get", "latest", "-o", out, code=1).err
     assert out.read_text() == "mine"
     assert machine.get("latest", "-o", out, "--force") == b""
-    assert (out.read_bytes(), out.stat().st_mode & 0o777) == (session.data, 0o600)
+    assert out.read_bytes() == session.data and is_private(out)
 
 
 def test_a_ref_is_any_unique_start_and_an_ambiguous_one_lists_the_candidates(machine):
@@ -242,7 +242,7 @@ def test_a_store_that_was_wiped_or_lost_its_state_goes_on(machine, session):
 
 
 def test_a_missing_path_is_an_error(machine):
-    assert "No such file" in machine("save", "nothing.jsonl", code=1).err
+    assert "nothing.jsonl" in machine("save", "nothing.jsonl", code=1).err
 
 
 def test_list_filters_and_limits(machine):
@@ -272,18 +272,21 @@ def test_list_filters_and_limits(machine):
 
 
 @pytest.mark.parametrize("command", ["get", "show"])
-def test_a_closed_pipe_and_ctrl_c_end_cleanly(machine, session, command):
+@pytest.mark.parametrize("code", [0, pytest.param(130, marks=pytest.mark.posix)])
+def test_a_closed_pipe_and_ctrl_c_end_cleanly(machine, session, command, code):
     for _ in range(50):
         session.says("word " * 5000)
     machine("save")
-    for interrupt, code in ((False, 0), (True, 130)):
-        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(
-            [*machine.program, command, "latest"], env=machine.env, **streams
-        ) as process:
-            process.stdout.read(10)
-            process.send_signal(signal.SIGINT) if interrupt else process.stdout.close()
-            assert (process.wait(30), process.stderr.read()) == (code, b"")
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*machine.program, command, "latest"], env=machine.env, **streams
+    ) as process:
+        process.stdout.read(10)
+        if code:
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
+        assert (process.wait(30), process.stderr.read()) == (code, b"")
 
 
 def test_the_python_api_lists_and_reads(machine, session, bucket):

@@ -12,7 +12,7 @@ import archiver
 from archiver.reading.index import following, terms
 from archiver.reading.search.query import Query
 from archiver.storage.folder import FolderStorage
-from tests.support.machine import backdate, files_in
+from tests.support.machine import backdate, files_in, is_private
 
 
 def snippets(machine, *arguments):
@@ -113,7 +113,7 @@ def test_the_index_reads_only_new_segments_and_rebuilds_itself(machine, session)
     hidden.rename(first)
     machine.settle()
     [index] = files_in(machine.archiver_home / "cache")
-    assert index.stat().st_mode & 0o777 == 0o600
+    assert is_private(index)
     for lose in (lambda: index.write_bytes(b"garbage" * 9999), lambda: shutil.rmtree(index.parent)):
         lose()
         assert len(snippets(machine, "cart")) == 3

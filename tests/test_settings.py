@@ -105,6 +105,7 @@ def test_project_patterns(pattern, project, expected):
     assert projects.matches(project, [pattern]) is expected
 
 
+@pytest.mark.posix
 def test_a_pattern_sees_through_links(tmp_path):
     (tmp_path / "real" / "app").mkdir(parents=True)
     (tmp_path / "link").symlink_to("real")

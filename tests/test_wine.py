@@ -51,7 +51,8 @@ def test_a_session_from_windows_is_searched_and_restored_on_linux(machine, windo
 
     [restored] = machine.claude.glob("projects/*/*.jsonl")
     assert Path(said_in(restored).partition(" in ")[2]).read_bytes() == result.read_bytes()
-    assert windows.archiver_home.stat().st_mode & 0o007 == 0
+    # Wine turns an access list into a mode.
+    assert [each for each in windows.archiver_home.iterdir() if each.stat().st_mode & 0o007] == []
 
 
 def test_a_session_from_linux_is_searched_and_restored_on_windows(

@@ -43,10 +43,8 @@ class Branches(msgspec.Struct, array_like=True):
         if not row.id or row.subagent:
             return
         position, is_prompt = len(self.marks) // MARK_SIZE, _opens_turn(row, entries)
-        if row.parent and row.parent != self.last_id:
-            self.jumps[position] = mark_of(row.parent)
-        elif row.parent == "" and is_prompt and (row.session_id or "") == self.chained_session:
-            self.jumps[position] = _START
+        if (parent := self._jump_of(row, is_prompt)) is not None:
+            self.jumps[position] = parent
         if is_prompt:
             self.prompts.append(position)
         if row.compaction:
@@ -56,6 +54,13 @@ class Branches(msgspec.Struct, array_like=True):
         self.marks += mark_of(row.id)
         self.last_id = row.id
         self.chained_session = (row.session_id or "") if row.parent else None
+
+    def _jump_of(self, row: Row, is_prompt: bool) -> bytes | None:
+        """Return the mark of a row's parent, unless that is simply the row before it."""
+        if row.parent:
+            return mark_of(row.parent) if row.parent != self.last_id else None
+        is_same_session = (row.session_id or "") == self.chained_session
+        return _START if row.parent == "" and is_prompt and is_same_session else None
 
     def rewound(self) -> set[bytes]:
         """Return the marks of the rows in withdrawn turns, by walking back from the last said."""

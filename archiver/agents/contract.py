@@ -58,6 +58,8 @@ class SavedSession:
 
 
 class RestoredFile(NamedTuple):
+    """A file that `restore` is to write."""
+
     path: str
     read: Read
     is_shared: bool = False

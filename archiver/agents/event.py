@@ -33,8 +33,7 @@ class Event:
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
-        name = (self._text("hook_event_name") or "").strip() or PRE_COMPACT
-        self.name = next((known for known in EVENTS if known.lower() == name.lower()), name)
+        self.name = _known_name(self._text("hook_event_name"))
         self.given_name = self.name
         # The project that the client runs the hook for, if it says.
         self.project: str | None = None
@@ -44,21 +43,34 @@ class Event:
         self.model = self._text("model") or None
         self.agent_id = self._text("agent_id", 200) or None
         self.custom_instructions = self._text("custom_instructions", 100_000)
-        path = fields.get("transcript_path")
-        path = path if isinstance(path, str) and "\0" not in path else ""
-        self.transcript_path = os.path.abspath(os.path.expanduser(path)) if path else ""
-        stem = os.path.splitext(os.path.basename(well_formed(path)))[0]
+        self.transcript_path = _full_path(fields.get("transcript_path"))
+        stem = os.path.splitext(os.path.basename(well_formed(self.transcript_path)))[0]
         self.names_its_session = bool(self._text("session_id"))
         self.session_id = self._text("session_id") or stem[:4096]
-
-        self.figures = {name: _figure(fields.get(name)) for name in FIGURES}
-        window = fields.get("context_window")
-        if self.figures["context_window_size"] is None and isinstance(window, dict):
-            self.figures["context_window_size"] = _figure(window.get("context_window_size"))
+        self.figures = _figures(fields)
 
     def _text(self, name: str, limit: int = 4096) -> str | None:
         value = self._fields.get(name)
         return well_formed(value[:limit]) if isinstance(value, str) else None
+
+
+def _known_name(given: str | None) -> str:
+    name = (given or "").strip() or PRE_COMPACT
+    return next((known for known in EVENTS if known.lower() == name.lower()), name)
+
+
+def _full_path(given: object) -> str:
+    if not given or not isinstance(given, str) or "\0" in given:
+        return ""
+    return os.path.abspath(os.path.expanduser(given))
+
+
+def _figures(fields: dict[str, Any]) -> dict[str, float | None]:
+    figures = {name: _figure(fields.get(name)) for name in FIGURES}
+    window = fields.get("context_window")
+    if figures["context_window_size"] is None and isinstance(window, dict):
+        figures["context_window_size"] = _figure(window.get("context_window_size"))
+    return figures
 
 
 def _figure(value: object) -> float | None:

@@ -18,6 +18,8 @@ _SENT_TO_MODEL = {Kind.PROMPT, Kind.RESULT, Kind.NOTE, Kind.SUMMARY, Kind.PEER}
 
 
 class Context(NamedTuple):
+    """How full the model's context is. What is not known is None."""
+
     tokens: int | None
     model: str | None
     window: int | None = None

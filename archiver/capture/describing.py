@@ -15,21 +15,9 @@ from archiver.system.text import well_formed
 
 
 def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -> Manifest:
-    header, previous, newest = survey.header, survey.previous, survey.newest
-    is_subagent = header.agent_id is not None
-    context = figures.Context(None, None)
-    if not is_subagent or len(survey.contents) > 1:
-        blocks = survey.blocks_backward(survey.contents[-1])
-        context = figures.context(survey.agent.rows, blocks, subagent=is_subagent)
-    window = context.window or hook_memory.window(
-        survey.state.session, context.model, subagent=is_subagent
-    )
-    token_source = "transcript" if context.tokens is not None else None
-    if header.figures.get("token_count") is not None:
-        token_source = "payload"
-    project = survey.decisions.restored_to or (newest and newest.project) or header.project
-    project = project or _first_folder(survey)
-    project = project and well_formed(project)
+    header, previous = survey.header, survey.previous
+    figures_found, token_source = _figures(survey)
+    project = _project(survey)
     snapshot_id = survey.snapshot_id
     if previous and replaces_previous:
         snapshot_id = snapshot_id.removesuffix(header.capture_id) + checkpoints.run_of(previous.id)
@@ -53,8 +41,34 @@ def manifest_of(survey: Survey, files: list[File], *, replaces_previous: bool) -
         machine=keys.short_hash(native.host_name(), home.path()),
         folders=survey.hidden_folders,
         files=files,
-        **figures.complete(header.figures, context.tokens, window),  # type: ignore[arg-type]
+        **figures_found,  # type: ignore[arg-type]
     )
+
+
+def _figures(survey: Survey) -> tuple[dict[str, float | None], str | None]:
+    """Return the four figures, and where the token count came from."""
+    given, is_subagent = survey.header.figures or {}, survey.header.agent_id is not None
+    context = figures.Context(None, None)
+    if not is_subagent or len(survey.contents) > 1:
+        blocks = survey.blocks_backward(survey.contents[-1])
+        context = figures.context(survey.agent.rows, blocks, subagent=is_subagent)
+    session = survey.state.session
+    window = context.window or hook_memory.window(session, context.model, subagent=is_subagent)
+    source = None
+    if given.get("token_count") is not None:
+        source = "payload"
+    elif context.tokens is not None:
+        source = "transcript"
+    return figures.complete(given, context.tokens, window), source
+
+
+def _project(survey: Survey) -> str | None:
+    """A session's project is fixed at its first save, until it is restored elsewhere."""
+    known = survey.newest.project if survey.newest else None
+    project = (
+        survey.decisions.restored_to or known or survey.header.project or _first_folder(survey)
+    )
+    return well_formed(project) if project else None
 
 
 def _first_folder(survey: Survey) -> str | None:

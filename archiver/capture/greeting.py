@@ -22,14 +22,20 @@ def for_user(policy: Policy) -> str | None:
     for topic in (problems.HOOK, problems.SPOOL, problems.SWEEP):
         messages.append(problems.Problem(topic).message)
     problems.clear(problems.HOOK)  # it is over, and has now been told
-    for queue in queues.every():
-        problem, owed = problems.Problem(queue.topic), queue.count()
-        lasting = time.time_ns() - problem.first_seen >= keys.DAY_NS
-        if owed and queue.is_stranded(policy.destinations) and not policy.error:
-            messages.append(f"{owed} not uploaded yet: their destination has left the settings")
-        elif owed and problem.message and (problem.urgent or lasting):
-            messages.append(f"{owed} not uploaded yet: {problem.message}")
+    messages += [_trouble_with(queue, policy) for queue in queues.every()]
     shown = [one_line(message, 600) for message in messages if message][:_MOST_SHOWN]
     shown += [one_line(message, 600) for message in notices.take(_MOST_SHOWN)]
     lines = [f"archiver: {message}" for message in shown]
     return "\n".join([*lines, "See `archiver status`."]) if lines else None
+
+
+def _trouble_with(queue: queues.Queue, policy: Policy) -> str:
+    if not (owed := queue.count()):
+        return ""
+    if queue.is_stranded(policy.destinations) and not policy.error:
+        return f"{owed} not uploaded yet: their destination has left the settings"
+    problem = problems.Problem(queue.topic)
+    has_lasted = time.time_ns() - problem.first_seen >= keys.DAY_NS
+    if problem.message and (problem.urgent or has_lasted):
+        return f"{owed} not uploaded yet: {problem.message}"
+    return ""

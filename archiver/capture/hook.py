@@ -13,6 +13,7 @@ from archiver.agents import hook as agent_hooks
 from archiver.agents import names
 from archiver.agents.event import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
 from archiver.capture import exclusion, spool
+from archiver.capture.header import Header, new_capture_id
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings import environment
@@ -26,8 +27,6 @@ from archiver.transfer.masking import fingerprints
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from archiver.settings.digest import RuleDigest
     from archiver.settings.environment import EnvironmentUrl
 
@@ -194,14 +193,14 @@ class HookCall:
             self.session = keys.name_of(self.event.session_id)
         return bool(transcript)
 
-    def _wait(self, header: dict[str, Any], asked_ns: int) -> None:
+    def _wait(self, header: Header, asked_ns: int) -> None:
         from archiver.capture import waiting
 
         waiting.until_uploaded(
             self.session,
-            header["destinations"],
+            header.destinations,
             self.policy,
-            self.hook.seconds_allowed(header["event"]),
+            self.hook.seconds_allowed(header.event),
             self.started,
             asked_ns,
         )
@@ -216,25 +215,31 @@ class HookCall:
 
         files = self._open_files(transcript)
         compacted = list(files.values())[-1]
+        self._choose_rule(compacted)
+        project = given.project or self.hook.project_of(transcript) or given.cwd
+        own_url = self.policy.environment_url(project)
+        header = self._header(transcript, project, own_url)
+        self.ticket, lock = spool.submit(self.session, header, files)
+        if given.name == PRE_COMPACT and not given.agent_id:
+            self._remember(compaction={"trigger": given.trigger, **given.figures})
+        asked = time.time_ns()
+        self._hand_over(lock, compacted, own_url)
+        for descriptor in (lock, *files.values()):
+            os.close(descriptor)
+        self._obey_rule(header, asked)
+
+    def _choose_rule(self, compacted: int) -> None:
+        """Working out the usage is slow, so it is done only if a rule could make the hook wait."""
+        given = self.event
         if given.name == PRE_COMPACT and self.policy.may_wait(given.trigger):
             from archiver.capture import waiting
 
             usage = waiting.usage(self.agent, self.session, given, compacted)
             self.rule = self.policy.rule(given.trigger, usage)
-        project = self.event.project or self.hook.project_of(transcript) or given.cwd
-        own_url = self.policy.environment_url(project)
-        header = self._header(transcript, project, own_url)
-        header["awaits_late_rows"] = self._has_late_rows and not native.CAN_HAND_OVER_FILES
-        self.ticket, lock = spool.submit(self.session, header, files)
-        if given.name == PRE_COMPACT and not given.agent_id:
-            self._remember(compaction={"trigger": given.trigger, **given.figures})
 
-        asked = time.time_ns()
-        self._hand_over(lock, compacted, own_url)
-        for descriptor in (lock, *files.values()):
-            os.close(descriptor)
+    def _obey_rule(self, header: Header, asked_ns: int) -> None:
         if environment.must_wait() or self.rule.get("wait") or self.rule.get("block_on_failure"):
-            self._wait(header, asked)
+            self._wait(header, asked_ns)
         if self.rule.get("block_on_failure"):
             self._remember(blocked=False)
 
@@ -278,27 +283,27 @@ class HookCall:
 
     def _header(
         self, transcript: str, project: str | None, own_url: EnvironmentUrl | None
-    ) -> dict[str, Any]:
-        """Return what `tickets.Header` reads."""
+    ) -> Header:
         given, policy = self.event, self.policy
-        return {
-            "agent": self.agent,
-            "session_id": given.session_id,
-            "transcript_path": transcript,
-            "user": policy.user,
-            "project": project,
-            "hook_folder": self.event.project,
-            "time": time.time_ns(),
-            "nonce": os.urandom(4).hex(),
-            "event": given.name,
-            "trigger": given.trigger,
-            "cwd": given.cwd,
-            "agent_id": given.agent_id,
-            "custom_instructions": given.custom_instructions,
-            "figures": given.figures,
-            "destinations": [*policy.destinations, *([own_url.id] if own_url else [])],
-            "extra_url": own_url and own_url.storable_url,
-            "is_awaited": environment.must_wait(),
-            "secrets": fingerprints.of_environment(),
-            "pinned_user": environment.user(),
-        }
+        return Header(
+            agent=self.agent,
+            session_id=given.session_id,
+            transcript_path=transcript,
+            user=policy.user,
+            project=project,
+            hook_folder=given.project,
+            time=time.time_ns(),
+            capture_id=new_capture_id(),
+            event=given.name,
+            trigger=given.trigger,
+            cwd=given.cwd,
+            agent_id=given.agent_id,
+            custom_instructions=given.custom_instructions,
+            figures=given.figures,
+            destinations=[*policy.destinations, *([own_url.id] if own_url else [])],
+            environment_url=own_url.storable_url if own_url else None,
+            is_awaited=environment.must_wait(),
+            awaits_late_rows=self._has_late_rows and not native.CAN_HAND_OVER_FILES,
+            secrets=fingerprints.of_environment(),
+            pinned_user=environment.user(),
+        )

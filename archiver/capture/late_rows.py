@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from archiver.agents.event import Event
 from archiver.capture import tickets
+from archiver.capture.header import Header
 from archiver.errors import ArchiverError, describe
 from archiver.format import cutting, keys
 from archiver.plugin_host import agents
@@ -35,7 +36,7 @@ def add_from_open_file(ticket: int, transcript: int) -> None:
         os.close(transcript)
 
 
-def add_by_path(ticket: str, header: tickets.Header) -> None:
+def add_by_path(ticket: str, header: Header) -> None:
     """Open the transcript only after the wait: on Windows, nobody can replace an open file."""
     written = os.stat(ticket).st_mtime_ns
     if time.time_ns() - written > _STALE_NS:  # by now the session may have gone on

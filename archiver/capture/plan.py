@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from archiver.capture.tickets import Header
+from archiver.capture.header import Header
 from archiver.format import keys
 from archiver.state.sessions import SessionState
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from archiver.agents import names
 from archiver.agents.contract import Agent
 from archiver.capture import exclusion, files, naming, seal, sidecars, tidying
+from archiver.capture.header import Header, new_capture_id
 from archiver.capture.plan import Step
-from archiver.capture.tickets import SAVE, Capture, CapturedFile, Header
+from archiver.capture.tickets import SAVE, Capture, CapturedFile
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.format.snapshot import Snapshot
@@ -182,7 +183,7 @@ class Saver:
         state = SessionState(keys.name_of(source.session_id))
         changed = stamp.mtime_ns if source.undated else source.time
         is_copy = not source.undated or self._is_copy(source, stamp, state)
-        capture_id = os.urandom(4).hex()
+        capture_id = new_capture_id()
         if is_copy:  # no state remembers a copy, so its id must come out the same each time
             capture_id = keys.short_hash(state.session, changed, stamp.size)
         name = names.file_stem(source.session_id, state.session) + ".jsonl"

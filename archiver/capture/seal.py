@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from archiver.capture import describing, exclusion, late_rows, plan, secrets, spool, tidying, turns
 from archiver.capture.files import FileWriter
+from archiver.capture.header import Header
 from archiver.capture.plan import Step
 from archiver.capture.survey import Survey
-from archiver.capture.tickets import Capture, Header, read_ticket
+from archiver.capture.tickets import Capture, read_ticket
 from archiver.errors import ArchiverError, describe
 from archiver.format import checkpoints, keys
 from archiver.format.manifest import Manifest

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+    from archiver.capture.header import Header
+
 _READ_ATTEMPTS = 5
 _TURN = "-turn"
 
@@ -52,16 +54,16 @@ def removal_lock(*, removing: bool, wait: bool = False) -> disk.Lock:
     return home.lock("removal", shared=not removing, wait=wait)
 
 
-def submit_turn(session: str, header: dict[str, Any]) -> str:
+def submit_turn(session: str, header: Header) -> str:
     """Write a ticket that asks for a checkpoint. The client's file outlasts a power cut anyway."""
     disk.make_folder(folder())
-    line = quick_json.dumps(header | {"parts": [], "began": time.perf_counter_ns()}) + "\n"
-    ticket = _new_path(header["nonce"] + _TURN, session)
-    disk.write_file(ticket, [line.encode()], durable=False)
+    line = header.replace(began=time.perf_counter_ns()).to_line(parts=[])
+    ticket = _new_path(header.capture_id + _TURN, session)
+    disk.write_file(ticket, [line], durable=False)
     return ticket
 
 
-def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple[str, int]:
+def submit(session: str, header: Header, files: dict[str, int]) -> tuple[str, int]:
     """Write a ticket for open files, by their paths in the manifest. Return it and its lock."""
     disk.make_folder(folder())
     with removal_lock(removing=False) as may_build:
@@ -75,31 +77,27 @@ def submit(session: str, header: dict[str, Any], files: dict[str, int]) -> tuple
 
 
 def _write(
-    session: str, header: dict[str, Any], files: dict[str, int], stored: dict[str, Any]
+    session: str, header: Header, files: dict[str, int], stored: dict[str, Any]
 ) -> tuple[str, int]:
     began = time.perf_counter_ns()
     stamps = [Stamp.of(descriptor) for descriptor in files.values()]
-    header = header | {"began": began, "ended": time.perf_counter_ns(), "parts": []}
-    cutting.refuse_if_huge(header["transcript_path"], sum(stamp.size for stamp in stamps))
+    header = header.replace(began=began, ended=time.perf_counter_ns())
+    cutting.refuse_if_huge(header.transcript_path, sum(stamp.size for stamp in stamps))
+    parts: list[dict[str, object]] = []
     remainders = []
     for (path, descriptor), stamp in zip(files.items(), stamps, strict=True):
         span, segments = Span(descriptor, 0, stamp.size), stored.get(path, [])
         base = segments[: cutting.reusable(span, [(s["key"], s["size"]) for s in segments])]
-        remainders.append(span.after(sum(segment["size"] for segment in base)))
-        part = {
-            "path": path,
-            "base": base,
-            "size": remainders[-1].size,
-            "stamp": stamp,
-        }
-        header["parts"].append(part)
+        remainder = span.after(sum(segment["size"] for segment in base))
+        parts.append({"path": path, "base": base, "size": remainder.size, "stamp": stamp})
+        remainders.append(remainder)
 
     def blocks() -> Iterator[bytes]:
-        yield quick_json.dumps(header).encode() + b"\n"
+        yield header.to_line(parts)
         for remainder in remainders:
             yield from remainder.blocks()
 
-    ticket = _new_path(header["nonce"], session)
+    ticket = _new_path(header.capture_id, session)
     return ticket, disk.publish(ticket, blocks())
 
 

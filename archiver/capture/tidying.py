@@ -1,9 +1,8 @@
 """Removing the local checkpoints that a later snapshot holds, with the segments only they use."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 
 from archiver.capture import spool
-from archiver.errors import Damaged
 from archiver.format import checkpoints, keys, log
 from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
@@ -30,10 +29,7 @@ def _remove_held(stored: StoredSession) -> bool:
     owed = {each for queue in queues.every() for each in queue.owed_of(stored.name)}
     if not held - owed:
         return not held
-    manifests: dict[str, Manifest] = {}
-    for snapshot_id in ids:
-        with suppress(Damaged):
-            manifests[snapshot_id] = stored.read_manifest(keys.manifest_key(snapshot_id))
+    manifests = {manifest.id: manifest for manifest in stored.sound_manifests()}
     going = [
         manifests[each]
         for each in sorted(held - owed)
@@ -45,7 +41,10 @@ def _remove_held(stored: StoredSession) -> bool:
         del manifests[manifest.id]
     # A damaged manifest may be repaired, and may then need any of them.
     if len(manifests) + len(going) == len(ids):
-        needed = {segment.key for manifest in manifests.values() for segment in manifest.segments}
-        for key in {segment.key for manifest in going for segment in manifest.segments} - needed:
+        for key in _segments_of(going) - _segments_of(manifests.values()):
             stored.delete(key)
     return not held & owed
+
+
+def _segments_of(manifests: Iterable[Manifest]) -> set[str]:
+    return {segment.key for manifest in manifests for segment in manifest.segments}

@@ -1,15 +1,13 @@
 """A finished turn. Its ticket holds no bytes: they are read once the client has flushed them."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from archiver.agents import names
 from archiver.capture import exclusion, files, late_rows, spool, tickets
-from archiver.capture.tickets import Capture, CapturedFile, Header
+from archiver.capture.header import Header, new_capture_id
+from archiver.capture.tickets import Capture, CapturedFile
 from archiver.format import keys
 from archiver.plugin_host import agents
 from archiver.settings.policy import Policy
@@ -38,8 +36,7 @@ def captured(ticket: str, header: Header, policy: Policy) -> Iterator[Capture | 
     began = time.perf_counter_ns()
     with files.opened(transcript) as (span, stamp):
         name = names.file_stem(header.session_id, session) + ".jsonl"
-        header = msgspec.structs.replace(
-            header,
+        header = header.replace(
             transcript_path=transcript,
             project=header.hook_folder or hook.project_of(transcript) or header.cwd,
             parts=[CapturedFile(name, [], stamp.size, stamp)],
@@ -72,6 +69,5 @@ def look_again(header: Header) -> bool:
         return False
     if sidecars.are_as_saved(agent, transcript, header.session_id, state, {}):
         return False
-    again = msgspec.structs.replace(header, capture_id=os.urandom(4).hex())
-    spool.submit_turn(state.session, msgspec.to_builtins(again))
+    spool.submit_turn(state.session, header.replace(capture_id=new_capture_id()))
     return True

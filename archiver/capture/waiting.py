@@ -1,6 +1,7 @@
 """A hook that was asked to wait for its upload. The worker uploads; the hook only watches."""
 
 import time
+from collections.abc import Sequence
 
 from archiver.agents import figures
 from archiver.agents.event import Event
@@ -27,7 +28,7 @@ def usage(agent: str, session: str, given: Event, descriptor: int) -> float | No
 
 def until_uploaded(
     session: str,
-    destinations: list[str],
+    destinations: Sequence[str],
     policy: Policy,
     timeout: float,
     started: float,
@@ -38,17 +39,18 @@ def until_uploaded(
         raise ArchiverError(policy.error)
     allowed = timeout * _SHARE_OF_TIMEOUT
     queues = [Queue(name) for name in destinations]
-    while True:
+    while topics := _unfinished(session, queues):
         waited = time.monotonic() - started
-        if spool.waiting(session):
-            topics = [problems.SPOOL] if queues else []
-        else:
-            topics = [queue.topic for queue in queues if queue.owed_of(session)]
-        if not topics:
-            return
-        failures = [p for p in map(problems.Problem, topics) if p.last_seen >= asked_ns]
-        hopeless = [p for p in failures if p.urgent or waited > _OUTAGE_SECONDS]
+        failures = [each for each in map(problems.Problem, topics) if each.last_seen >= asked_ns]
+        hopeless = [each for each in failures if each.urgent or waited > _OUTAGE_SECONDS]
         if len(hopeless) == len(topics) or waited > allowed:
             cause = failures[0].message if failures else f"it is still going after {waited:.0f} s"
             raise ArchiverError(f"the session is saved here, but not uploaded: {cause}")
         time.sleep(_POLL_SECONDS)
+
+
+def _unfinished(session: str, queues: list[Queue]) -> list[str]:
+    """Return the topics under which the work that remains would report a failure."""
+    if queues and spool.waiting(session):
+        return [problems.SPOOL]
+    return [queue.topic for queue in queues if queue.owed_of(session)]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from archiver.capture import late_rows, save, seal, spool, tickets, turns
+from archiver.capture.header import Header
 from archiver.errors import describe
 from archiver.plugin_host import agents, stray_output
 from archiver.settings import environment
@@ -65,7 +66,7 @@ def _pin_settings() -> None:
 class Worker:
     """The steps after a hook, in order."""
 
-    def __init__(self, own: str | None = None, turn: tickets.Header | None = None) -> None:
+    def __init__(self, own: str | None = None, turn: Header | None = None) -> None:
         self._policy, self._own, self._turn = Policy(), own, turn
         self._pushes = _Pushes(self._policy, own)
 

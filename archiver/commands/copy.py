@@ -51,23 +51,29 @@ def command(
 
     [source] = reader.archives
     destination = _destination(source, target, dict(target_options), recipients)
-    is_in_place = source.place == (destination.place if destination else "")
-    if is_in_place and not (destination and destination.settings.recipients):
-        raise ArchiverError("--from and --to are one place; to encrypt it again, give --recipient")
-    if remove_old and (not is_in_place or session or filters != Filters(user=filters.user)):
+    is_in_place = _is_in_place(source, destination)
+    if remove_old and (not is_in_place or session or filters.are_narrower_than_a_user):
         raise click.UsageError("--remove-old is for all of one place, or of one --user there")
     copy = copying.Copy(source, destination, filters)
     outcome = copy.run(reader.session(session).newest.stored if session else None)
     output.tell_if_confined(source)
     _tell(outcome, copy.target.name)
     if remove_old:
-        users = [filters.user_name] if filters.user else source.users()
+        users = source.chosen_users(filters.user)
         outcome.faults += rotation.remove_other_copies(copy.target, users)
         if not outcome.faults:
             output.say("Nothing is left under the earlier keys.")
     if outcome.copied and not destination:
         spool.start_worker()  # to index them
     output.fail_if_any(outcome.faults)
+
+
+def _is_in_place(source: Archive, destination: Destination | None) -> bool:
+    if source.place != (destination.place if destination else ""):
+        return False
+    if not destination or not destination.settings.recipients:
+        raise ArchiverError("--from and --to are one place; to encrypt it again, give --recipient")
+    return True
 
 
 def _destination(

@@ -1,6 +1,7 @@
 """`archiver install`"""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from archiver.format.archive import LOCAL
 from archiver.plugin_host import agents
 from archiver.settings import config
 from archiver.settings.environment import normal_url
+from archiver.settings.policy import Policy
 from archiver.settings.schema import DestinationSettings
 
 agent_option = options.agent("claude (the default), codex, gemini, a plugin's, or all.")
@@ -57,15 +59,11 @@ def command(
     With a URL, sessions also go there from now on. Older ones stay on this machine.
     """
     from archiver.capture.save import Saver
-    from archiver.upkeep import obstacles
 
     if not url and (recipients or identity):
         raise click.UsageError("--recipient and --identity need the URL that they are for")
     project = os.getcwd() if scope == "project" else None
-    files = {each: each.hook_file(project) for each in agents.chosen(agent)}
-    if project:
-        for path in (file.path for file in files.values() if file):
-            hook_file.keep_out_of_git(project, path)
+    files = _hook_files(agent, project)
     if url:
         name, destination = _destination_at(normal_url(url), project)
         destination_command.amend(destination, options, recipients, identity)
@@ -75,19 +73,38 @@ def command(
     for each, file in files.items():
         _register(each, file, trigger)
     if not agent:
-        for other in filter(_is_used_but_not_saved, agents.others()):
-            output.say(f"To save {other.name} too, run `archiver install --agent {other.name}`.")
+        _suggest_other_agents()
     policy = config.valid_policy()
-    if given := policy.environment_url():
-        output.say(
-            f"ARCHIVER_URL is set, so a hook that has it also sends to {given.storable_url}."
-        )
-    for obstacle in [*obstacles.to_hooks(files), *obstacles.to_uploads(policy)]:
-        output.warn(obstacle)
+    _tell_of_surroundings(files, policy)
     outcome = Saver(policy).sweep(files)
     if outcome.steps:
         spool.start_worker()  # to build the index
     save_command.report(outcome)
+
+
+def _hook_files(agent: str | None, project: str | None) -> dict[Agent, HookFile | None]:
+    """Read them all first, so that one which cannot be used stops the command with no change."""
+    files = {each: each.hook_file(project) for each in agents.chosen(agent)}
+    if project:
+        for file in filter(None, files.values()):
+            hook_file.keep_out_of_git(project, file.path)
+    return files
+
+
+def _suggest_other_agents() -> None:
+    for other in filter(_is_used_but_not_saved, agents.others()):
+        output.say(f"To save {other.name} too, run `archiver install --agent {other.name}`.")
+
+
+def _tell_of_surroundings(installed: Iterable[Agent], policy: Policy) -> None:
+    from archiver.upkeep import obstacles
+
+    if given := policy.environment_url():
+        output.say(
+            f"ARCHIVER_URL is set, so a hook that has it also sends to {given.storable_url}."
+        )
+    for obstacle in [*obstacles.to_hooks(installed), *obstacles.to_uploads(policy)]:
+        output.warn(obstacle)
 
 
 def _destination_at(url: str, project: str | None) -> tuple[str, DestinationSettings]:

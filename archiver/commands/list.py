@@ -39,18 +39,7 @@ def command(
     if as_json:
         output.as_json(msgspec.to_builtins(snapshots))
     elif snapshots:
-        several_users = len({snapshot.user for snapshot in snapshots}) > 1
-        rows = [
-            _row(s, title, several_users)
-            for s, title in zip(snapshots, reader.titles(listed), strict=True)
-        ]
-        if not session:  # ids matter only for choosing among one session's snapshots
-            rows = [[row[0], *row[2:]] for row in rows]
-        headers = [header for header in _HEADERS if session or header != "snapshot"]
-        numbers, optional = ["tokens", "usage", "size"], ["size", "project", "tokens", "usage"]
-        if session:
-            optional = ["project", "title", "session", "size"]
-        output.say(output.table(rows, headers, numbers=numbers, optional=optional))
+        output.say(_table(snapshots, reader.titles(listed), of_one_session=bool(session)))
     else:
         output.inform(
             "No snapshots match." if filters else "No snapshots yet; `archiver save` makes some."
@@ -58,8 +47,20 @@ def command(
     options.fail_if_refused(reader)
 
 
+def _table(snapshots: list[Snapshot], titles: list[str | None], *, of_one_session: bool) -> str:
+    several_users = len({snapshot.user for snapshot in snapshots}) > 1
+    rows = [_row(*each, several_users) for each in zip(snapshots, titles, strict=True)]
+    if of_one_session:
+        headers, optional = _HEADERS, ["project", "title", "session", "size"]
+    else:  # ids matter only for choosing among one session's snapshots
+        rows = [[session, *rest] for session, _, *rest in rows]
+        headers = [header for header in _HEADERS if header != "snapshot"]
+        optional = ["size", "project", "tokens", "usage"]
+    return output.table(rows, headers, numbers=["tokens", "usage", "size"], optional=optional)
+
+
 def _row(snapshot: Snapshot, title: str | None, with_user: bool) -> list[str | None]:
-    user, _, session = snapshot.ref.partition("@")[0].partition("/")
+    user, session = snapshot.names_in_keys
     tokens, percent = snapshot.token_count, snapshot.usage_percent
     return [
         f"{user}/{session}" if with_user else session,

@@ -42,6 +42,8 @@ class Command(click.Command):
 
 
 class Group(click.Group):
+    """A command with subcommands."""
+
     command_class = Command
 
 

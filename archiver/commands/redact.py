@@ -3,18 +3,22 @@
 import getpass
 import sys
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from archiver import api
 from archiver.commands import options, output
 from archiver.errors import ArchiverError, describe
+from archiver.format.archive import Archive
 from archiver.settings import config
 from archiver.state import decisions
 from archiver.system import native
 from archiver.system.text import count
 from archiver.transfer import destinations
+
+if TYPE_CHECKING:
+    from archiver.upkeep.redaction import SessionRedaction
 
 _SHORTEST, _MOST_BYTES = 6, 1 << 16
 
@@ -36,15 +40,7 @@ def command(
 
     if click.get_current_context().args:  # click's own message would print it
         raise click.UsageError("give the secret on stdin or at the prompt, never as an argument")
-    names = [source] if source else _writable_destinations()
-    places = [
-        api.open_archive(name, options=dict(options), identity=identity, warn=output.warn).archives[
-            0
-        ]
-        for name in names
-    ]
-    if not places:
-        raise ArchiverError("there is no destination; name a place with --from")
+    places = _open(source, dict(options), identity)
     secrets = fingerprints.of_values(_read_secrets())
 
     found, faults = [], []
@@ -55,13 +51,8 @@ def command(
         except (ArchiverError, OSError) as error:
             faults.append(f"{archive.name} was not searched: {describe(error)}")
     sessions = [session for each in found for session in each.sessions]
-    rows = [(s.stored.archive.name, f"{s.stored.user}/{s.stored.name}", s.title) for s in sessions]
-    if rows:
-        output.say(output.table(rows, ["in", "session", "title"]))
-        _confirm(
-            f"Write {count(len(rows), 'session')} again, masked, and remove the old copy?", yes
-        )
-
+    if sessions:
+        _show_and_confirm(sessions, yes)
     if secrets:
         decisions.mark_redacted(secrets)
     try:
@@ -76,6 +67,22 @@ def command(
     if secrets:
         output.say("This machine masks it in later uploads. A put-only writer must run this too.")
     output.fail_if_any(faults)
+
+
+def _open(source: str | None, options: dict[str, Any], identity: tuple[str, ...]) -> list[Archive]:
+    places = []
+    for name in [source] if source else _writable_destinations():
+        reader = api.open_archive(name, options=options, identity=identity, warn=output.warn)
+        places += reader.archives
+    if not places:
+        raise ArchiverError("there is no destination; name a place with --from")
+    return places
+
+
+def _show_and_confirm(sessions: "list[SessionRedaction]", yes: bool) -> None:
+    rows = [(s.stored.archive.name, f"{s.stored.user}/{s.stored.name}", s.title) for s in sessions]
+    output.say(output.table(rows, ["in", "session", "title"]))
+    _confirm(f"Write {count(len(rows), 'session')} again, masked, and remove the old copy?", yes)
 
 
 def _writable_destinations() -> list[str]:

@@ -77,7 +77,9 @@ def _restore_all(reader: Reader, filters: Filters) -> None:
             try:
                 if restore.restore_if_absent(reader, session):
                     manifest = session.newest.manifest
-                    restored, masked = restored + 1, masked + bool(manifest.masked)
+                    restored += 1
+                    if manifest.masked:
+                        masked += 1
                     if not os.path.isdir(manifest.project or ""):
                         absent_projects.add(manifest.project)
                 else:

@@ -75,20 +75,23 @@ def _show_command(hit: "Hit", source: str | None) -> str:
     return shells.of_user().join(words)
 
 
-def _describe(hit: "Hit", query: Query) -> str:
+def _details(hit: "Hit", *, is_narrow: bool) -> str:
     kind = f"{hit.tool} {hit.kind}" if hit.tool else hit.kind
-    facts = [
+    details = [
         f"message {hit.message}" if hit.message else None,
         f"{kind} in a subagent" if (hit.sidecar or "").endswith(".jsonl") else kind,
         "rewound" if hit.rewound else None,
         local_time(hit.date),
         f"before compaction {hit.before_compaction}" if hit.before_compaction else None,
+        paths.last_name(hit.project or "") if is_narrow else hit.project,
     ]
-    room, project = output.width(), hit.project
-    if room and project:
-        project = paths.last_name(project)
+    return one_line(" · ".join(filter(None, details)))
+
+
+def _describe(hit: "Hit", query: Query) -> str:
+    room = output.width()
     title = one_line(hit.title or "")
-    details, snippet = one_line(" · ".join(filter(None, [*facts, project]))), one_line(hit.snippet)
+    details, snippet = _details(hit, is_narrow=bool(room)), one_line(hit.snippet)
     detail_lines, snippet_lines = [details], [snippet]
     if room:
         title = tables.cut(title, max(room - len(hit.ref) - 2, 1))

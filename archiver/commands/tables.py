@@ -24,6 +24,8 @@ _ID_START = 8
 
 @dataclass
 class _Column:
+    """A table's column, and the width that it is given."""
+
     header: str
     cells: list[str]
     """The header's first."""
@@ -49,24 +51,30 @@ def lay_out(
 
 
 def _fitted(columns: list[_Column], optional: Sequence[str], room: int) -> list[_Column]:
-    def excess(widths: Iterable[int]) -> int:
-        return sum(width + len(_GAP) for width in widths) - len(_GAP) - room
-
-    if excess(column.width for column in columns) > 0:
-        for column in columns:
-            if column.header == "session":
-                _shorten_ids(column)
+    """Shorten ids first, then leave out optional columns, then cut the widest that are left."""
+    for column in columns:
+        if column.header == "session" and _total_width(each.width for each in columns) > room:
+            _shorten_ids(column)
     for header in optional:
-        if excess(min(c.width, _COMFORTABLE.get(c.header, c.width)) for c in columns) > 0:
+        if _total_width(map(_comfortable_width, columns)) > room:
             columns = [column for column in columns if column.header != header]
-    flexible = [column for column in columns if column.header in _COMFORTABLE]
-    while excess(column.width for column in columns) > 0:
-        can_give = [c for c in flexible if c.width > _NARROWEST] or columns
-        widest = max(can_give, key=lambda c: c.width / _COMFORTABLE.get(c.header, _NARROWEST))
-        if widest.width < 2:
-            break
-        widest.width -= 1
+    for _ in range(_total_width(column.width for column in columns) - room):
+        widest = _widest(columns)
+        widest.width = max(widest.width - 1, 1)
     return columns
+
+
+def _total_width(widths: Iterable[int]) -> int:
+    return sum(width + len(_GAP) for width in widths) - len(_GAP)
+
+
+def _comfortable_width(column: _Column) -> int:
+    return min(column.width, _COMFORTABLE.get(column.header, column.width))
+
+
+def _widest(columns: list[_Column]) -> _Column:
+    can_give = [each for each in columns if each.header in _COMFORTABLE and each.width > _NARROWEST]
+    return max(can_give or columns, key=lambda c: c.width / _COMFORTABLE.get(c.header, _NARROWEST))
 
 
 def _shorten_ids(column: _Column) -> None:

@@ -3,9 +3,9 @@
 import re
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from archiver.errors import AccessDenied, Damaged, NotFound
 from archiver.format import checkpoints, compression, keys, log
@@ -14,6 +14,10 @@ from archiver.format.encryption import Cipher, KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.format.snapshot import Snapshot
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
+from archiver.system.threads import NETWORK_WORKERS, in_order
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 LOCAL = "local"
 
@@ -66,6 +70,14 @@ class Archive:
                 raise refusal from None
         self.is_confined = True
         return [self.own_user]
+
+    def chosen_users(self, user: str | None) -> list[str]:
+        """Return the one user that was asked for, as keys name them, or else every user."""
+        return [keys.name_of(user)] if user else self.users()
+
+    def map(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Make a request for each item: side by side, unless that costs more than it saves."""
+        return map(request, items) if self.is_local else in_order(request, items, NETWORK_WORKERS)
 
     def machines(self, user: str) -> set[str]:
         """Return the ids of the machines that have joined under a user's name."""

@@ -19,6 +19,7 @@ SNAPSHOT_ID = r"[0-9]{8}T[0-9]{12}Z-[0-9a-f]{8}"
 ENCRYPTED = r"(?:\.[0-9a-z]{1,64}\.age)?"
 SEGMENT = rf"data/[0-9]{{8}}-[0-9a-f]{{64}}(?:\.jsonl)?\.zst{ENCRYPTED}"
 
+AFTER_ANY_ID = "~"
 DAY_NS = 86_400 * 10**9
 REUSE_DAYS = 7
 

@@ -80,7 +80,7 @@ def entries(found: Iterable[str]) -> list[LogEntry]:
 
 
 def key_of(snapshot: Snapshot, *, with_project: bool = True) -> str:
-    user, _, session = snapshot.ref.partition("@")[0].partition("/")
+    user, session = snapshot.names_in_keys
     fields = [snapshot.id, session]
     for pattern, value in (
         (_WORD, snapshot.event),

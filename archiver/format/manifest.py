@@ -23,6 +23,8 @@ _CLIMBS = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)|[\\\0]")
 
 
 class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A piece of a file: its key, its size, and its size when compressed."""
+
     key: Annotated[str, msgspec.Meta(pattern=rf"\A{keys.SEGMENT}\Z")]
     size: Annotated[int, msgspec.Meta(ge=1, le=MAX_SEGMENT_SIZE)]
     stored: Annotated[int, msgspec.Meta(ge=0, le=2 * MAX_SEGMENT_SIZE)] | None = None
@@ -33,6 +35,8 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class File(msgspec.Struct, frozen=True):
+    """A transcript or a sidecar, as the segments that make it up."""
+
     path: Annotated[str, msgspec.Meta(max_length=4096)]
     size: int
     segments: list[Segment]
@@ -132,6 +136,8 @@ class NewerFormat(ValueError):
 
 
 class _FormatOnly(msgspec.Struct):
+    """The one field that a manifest has in every format."""
+
     format: int
 
 

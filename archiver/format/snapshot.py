@@ -1,7 +1,5 @@
 """A snapshot as `archiver list` shows it."""
 
-from typing import Any
-
 import msgspec
 
 from archiver.agents.names import DEFAULT_AGENT
@@ -41,13 +39,16 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
         return self.ref.partition("@")[2]
 
     @property
+    def names_in_keys(self) -> tuple[str, str]:
+        """What stands for its user, and for its session."""
+        user, _, session = self.ref.partition("@")[0].partition("/")
+        return user, session
+
+    @property
     def tags(self) -> dict[str, str]:
         """The six tags as a storage gets them: as text, and without the unknown ones."""
-        return tags_of({name: getattr(self, name) for name in TAGS})
-
-
-def tags_of(fields: dict[str, Any]) -> dict[str, str]:
-    return {name: str(fields[name]) for name in TAGS if fields[name] is not None}
+        values = {name: getattr(self, name) for name in TAGS}
+        return {name: str(value) for name, value in values.items() if value is not None}
 
 
 def ref_of(user: str, session_id: str, snapshot_id: str) -> str:

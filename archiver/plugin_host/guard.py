@@ -179,7 +179,8 @@ class GuardedStorage(Storage):
         done = progress()
         call = plugin.start(lambda: action(storage))
         while not call.ends_within(seconds):
-            if done == (done := progress()):
+            before, done = done, progress()
+            if done == before:
                 self._healthy = False
                 fault = plugin.blame(
                     _STAGE, f"got no answer to a {method} in {seconds:.0f} s", urgent=False

@@ -159,7 +159,10 @@ def guarded_wrapper(plugin: Plugin, function: Callable[..., Any]) -> Callable[..
 
 def _finish(wrapper: Generator[None, Any, Any], result: Any, error: Exception | None) -> Any:
     try:
-        wrapper.throw(error) if error else wrapper.send(result)
+        if error:
+            wrapper.throw(error)
+        else:
+            wrapper.send(result)
     except StopIteration as end:
         return end.value
     raise RuntimeError("a wrapper must yield only once")

@@ -14,6 +14,8 @@ _running = threading.local()
 
 
 class Suspect(Protocol):
+    """A plugin, as far as this module needs one."""
+
     def blame(self, stage: str, fault: str) -> str: ...
 
 
@@ -27,6 +29,8 @@ def blaming(plugin: Suspect, call: Callable[[], T]) -> T:
 
 
 class _Diverted(io.FileIO):
+    """Stands in for stdout, and blames the plugin that writes to it."""
+
     def write(self, data: bytes) -> int:  # type: ignore[override]
         if plugin := vars(_running).pop("plugin", None):
             plugin.blame(STAGE, "prints to stdout, which is archiver's; its text goes to stderr")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Self, TypeVar
 
 from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
@@ -140,26 +141,18 @@ class Archives:
         }
 
     def _candidates(self, ref: Ref) -> list[Session]:
-        def search(archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:
-            stored_sessions = ref.sessions_in(archive)
-            stored_sessions = [
-                stored for stored in stored_sessions if ref.is_exactly(stored.name)
-            ] or stored_sessions
-            each = in_order(StoredSession.manifests, stored_sessions, NETWORK_WORKERS)
-            return [found for found in zip(stored_sessions, each, strict=True) if found[1]]
-
-        here = [found for own in self.each(search, lambda a: a.is_local) for found in own]
-        is_settled = any(ref.id in manifests for _, manifests in here)
-        patience = PATIENCE_SECONDS if here else None
-        away = [] if is_settled else self.each(search, lambda a: not a.is_local, patience)
+        search = partial(_sessions_in, ref)
+        found = list(chain(*self.each(search, among=lambda archive: archive.is_local)))
+        if not any(ref.id in manifests for _, manifests in found):  # a whole id needs no more
+            patience = PATIENCE_SECONDS if found else None
+            found += chain(*self.each(search, lambda archive: not archive.is_local, patience))
         sessions: dict[tuple[str, str], dict[str, Location]] = {}
         owners = listing.Owners()
-        for stored, manifests in here + [found for own in away for found in own]:
+        for stored, manifests in found:
             user = owners.of(stored.user, stored.name, manifests)
-            for snapshot_id, key in manifests.items():
-                sessions.setdefault((user, stored.name), {}).setdefault(
-                    snapshot_id, Location(stored, key)
-                )
+            locations = sessions.setdefault((user, stored.name), {})
+            for snapshot_id, manifest_keys in manifests.items():
+                locations.setdefault(snapshot_id, Location(stored, manifest_keys))
         return [Session(user, name, locations) for (user, name), locations in sessions.items()]
 
     def _latest(self, filters: Filters) -> str:
@@ -201,3 +194,10 @@ class Archives:
             raise StorageError(
                 f"nothing was found, but {' and '.join(self.failures)} could not be read"
             )
+
+
+def _sessions_in(ref: Ref, archive: Archive) -> list[tuple[StoredSession, dict[str, list[str]]]]:
+    """Return the sessions that a REF could mean, each with its manifests' keys by snapshot id."""
+    candidates = ref.sessions_in(archive)
+    listings = zip(candidates, archive.map(StoredSession.manifests, candidates), strict=True)
+    return [(stored, manifests) for stored, manifests in listings if manifests]

@@ -17,6 +17,8 @@ Saved = tuple[StoredSession, Manifest]
 
 
 class Choice(NamedTuple):
+    """The copy of a session to give, and the others that the user should hear of."""
+
     preferred: Saved
     diverged: list[Manifest]
     """The last snapshots of the copies that have conversation which the preferred one lacks."""
@@ -60,16 +62,20 @@ def choose(snapshots: Sequence[Saved]) -> Choice:
         return Choice(snapshots[-1], [], [])
 
     copies = sorted(map(_MachinesCopy, by_machine.values()), key=lambda copy: copy.last.id)
-    # A copy that another continues is out, whatever their clocks said. So is the older of equals.
-    leading = list(copies)
-    for copy in copies:
-        others = (other for other in leading if other is not copy)
-        if any(other.has(copy.said.id) for other in others):
-            leading.remove(copy)
+    leading = _not_continued(copies)
     best = max(leading, key=lambda copy: (copy.said.time_ns, copy.last.id))
     diverged = [copy.last for copy in leading if copy is not best and copy.said.id]
     stale = [copy.last for copy in copies if copy.last.id > best.last.id]
     return Choice(best.saved[-1], diverged, [last for last in stale if last not in diverged])
+
+
+def _not_continued(copies: list[_MachinesCopy]) -> list[_MachinesCopy]:
+    """Leave out a copy that another continues, whatever their clocks said, or a later equals."""
+    leading = list(copies)
+    for copy in copies:
+        if any(other.has(copy.said.id) for other in leading if other is not copy):
+            leading.remove(copy)
+    return leading
 
 
 def describe(ref: str, choice: Choice) -> str | None:

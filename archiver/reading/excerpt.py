@@ -29,14 +29,18 @@ def around(typed: str, context: int, parts: Iterable[Part], files: Iterable[Text
     if not found:
         raise NotFound(f"this session has no message {typed!r}; `archiver search` gives the ids")
 
-    texts = [text for part in found for text in _texts_in(part)]
+    _shorten_neighbours([text for part in found for text in _texts_in(part)], ids)
+    return found
+
+
+def _shorten_neighbours(texts: list[Text], ids: tuple[str, str]) -> None:
+    """Share out the room that the message leaves, so that a short neighbour stays whole."""
     others = [text for text in texts if not text.message.startswith(ids)]
     wanted = (text for text in texts if text.message.startswith(ids))
     room = _ROOM_CHARS - sum(len(piece) for text in wanted for piece in text.pieces)
     for index, text in enumerate(sorted(others, key=lambda text: text.length or _ROOM_CHARS)):
         text.shorten(max(room // (len(others) - index), _LEAST_CHARS))
         room -= sum(map(len, text.pieces))
-    return found
 
 
 def _window(ids: tuple[str, str], context: int, parts: Iterable[Part]) -> list[Part]:

@@ -17,6 +17,8 @@ from archiver.system.text import count
 
 
 class Line(NamedTuple):
+    """A line of a file, with the first snapshot that has it."""
+
     data: bytes
     rows: list[Row]
     """Those of its rows that had not been seen."""
@@ -177,19 +179,14 @@ def require_compaction(session: Session, number: int | None) -> None:
 
 def dropped_rows(session: Session) -> int:
     """Count the rows that earlier snapshots have, and that the newest lacks or has changed."""
-    newest = session.newest
-    kept = newest.manifest.transcript.segments
+    kept = session.newest.manifest.transcript.segments
     same_from = len(kept)
     suspects: dict[str, Segment] = {}
-    for stored, manifest in session.snapshots:
-        # Another archive's copy may be masked differently, and another machine's has other paths.
-        is_own = manifest.machine in (None, newest.manifest.machine)
-        if stored.archive is newest.stored.archive and is_own and manifest.id < newest.manifest.id:
-            segments = manifest.transcript.segments
-            start = _shared_start(segments, kept)
-            if replaced := segments[start : cutting.settled([s.key for s in segments])]:
-                suspects |= {segment.digest: segment for segment in replaced}
-                same_from = min(same_from, start)
+    for segments in _earlier_transcripts(session):
+        start = _shared_start(segments, kept)
+        if replaced := segments[start : cutting.settled([each.key for each in segments])]:
+            suspects |= {segment.digest: segment for segment in replaced}
+            same_from = min(same_from, start)
     if not suspects:
         return 0
     present = {hash(data.rstrip()) for data in lines(session.read(kept[same_from:]))}
@@ -203,3 +200,13 @@ def dropped_rows(session: Session) -> int:
         return sum(seen.add(row.id) for data in gone for row in session.agent.rows(data) if row.id)
     except NoPlugin:
         return 0
+
+
+def _earlier_transcripts(session: Session) -> Iterator[list[Segment]]:
+    """Another archive's copy may be masked differently, and another machine's has other paths."""
+    newest = session.newest
+    for stored, manifest in session.snapshots:
+        is_here = stored.archive is newest.stored.archive
+        is_own = manifest.machine in (None, newest.manifest.machine)
+        if is_here and is_own and manifest.id < newest.manifest.id:
+            yield manifest.transcript.segments

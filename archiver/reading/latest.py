@@ -39,7 +39,7 @@ def in_archive(archive: Archive, filters: Filters, warn: Warn) -> tuple[str, str
 
 def _without_log(archive: Archive, filters: Filters, now: str) -> tuple[str, str]:
     found = []
-    for user in [filters.user_name] if filters.user else archive.users():
+    for user in archive.chosen_users(filters.user):
         for stored, contents in archive.sessions(user).items():
             for saved in map(keys.timestamp, contents.manifests):
                 found.append((saved if saved <= now else "0", stored))

@@ -43,7 +43,7 @@ class Filters:
     def match(self, snapshot: Snapshot) -> bool:
         if self.has_period and not self.in_period(time_ns(snapshot.created)):
             return False
-        user = snapshot.ref.partition("/")[0]
+        user, _ = snapshot.names_in_keys
         is_wanted = self.match_session(user, snapshot.agent, snapshot.project)
         return is_wanted and self.match_pressure(snapshot.trigger, snapshot.usage_percent)
 
@@ -79,6 +79,10 @@ class Filters:
     def period_ns(self) -> tuple[float, float]:
         first = time_ns(self.since.isoformat()) if self.since else -math.inf
         return first, time_ns(self.until.isoformat()) if self.until else math.inf
+
+    @property
+    def are_narrower_than_a_user(self) -> bool:
+        return bool(replace(self, user=None))
 
     @property
     def has_period(self) -> bool:
@@ -124,12 +128,12 @@ class Listed(NamedTuple):
 
 
 def whole_log(archive: Archive, user: str = "") -> list[Listed]:
-    return _read_log(archive, [user] if user else archive.users(), "")
+    return _read_log(archive, archive.chosen_users(user), "")
 
 
 def newest(archive: Archive, filters: Filters, limit: int, warn: Warn) -> list[Listed]:
     """Return the newest entries that match, each as complete as it can be made."""
-    users = [filters.user_name] if filters.user else archive.users()
+    users = archive.chosen_users(filters.user)
     floor = _id_at(filters.since.timestamp()) if filters.since else ""
     found: list[Listed] = []
     for start, active in _widening(archive, users, limit):
@@ -155,7 +159,7 @@ def _widening(archive: Archive, users: list[str], limit: int) -> Iterator[tuple[
     """Yield ever earlier ids to list from, each with the users who have entries that late."""
     if limit:
         yield _id_at(time.time() - 86_400), users
-        each = in_order(archive.log_days, users, NETWORK_WORKERS)
+        each = archive.map(archive.log_days, users)
         days = sorted((day, user) for user, own in zip(users, each, strict=True) for day in own)
         if len(days) > limit:  # each day's folder has an entry at least
             start = days[-limit][0]
@@ -168,7 +172,7 @@ def _id_at(seconds: float) -> str:
 
 
 def _read_log(archive: Archive, users: list[str], since: str) -> list[Listed]:
-    each = in_order(lambda user: archive.log_entries(user, since), users, NETWORK_WORKERS)
+    each = archive.map(lambda user: archive.log_entries(user, since), users)
     return [item for entries in each for item in unheld(Listed(archive, e) for e in entries)]
 
 

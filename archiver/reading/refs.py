@@ -6,13 +6,14 @@ from typing import NamedTuple
 from archiver.errors import ArchiverError
 from archiver.format import keys
 from archiver.format.archive import Archive, StoredSession
-from archiver.system.threads import NETWORK_WORKERS, in_order
 
 LATEST = "latest"
 _MOST_CANDIDATES = 8
 
 
 class Ref(NamedTuple):
+    """A REF as it was typed, and its three parts. Any part may be only a start."""
+
     text: str
     user: str
     session: str
@@ -40,13 +41,14 @@ class Ref(NamedTuple):
         if not keys.is_name(prefix) or keys.name_of(self.session) != self.session:
             prefix = keys.slug(self.session).partition("-")[0]
         users = self._users(archive)
-        found = in_order(lambda user: archive.session_names(user, prefix), users, NETWORK_WORKERS)
-        return [
+        found = archive.map(lambda user: archive.session_names(user, prefix), users)
+        candidates = [
             archive.session(user, name)
             for user, names in zip(users, found, strict=True)
             for name in names
             if self.is_exactly(name) or name.startswith(self.session.lower())
         ]
+        return [each for each in candidates if self.is_exactly(each.name)] or candidates
 
     def _users(self, archive: Archive) -> list[str]:
         if not self.user:
@@ -55,11 +57,9 @@ class Ref(NamedTuple):
         if archive.session_names(exact, keys.name_of(self.session)):
             return [exact]  # which needs no right to list the other users
         everyone = archive.users()
-        return (
-            [exact]
-            if exact in everyone
-            else [u for u in everyone if u.startswith(self.user.lower())]
-        )
+        if exact in everyone:
+            return [exact]
+        return [user for user in everyone if user.startswith(self.user.lower())]
 
     def is_exactly(self, name: str) -> bool:
         return name == keys.name_of(self.session)

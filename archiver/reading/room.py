@@ -12,6 +12,8 @@ from archiver.format.manifest import Manifest
 
 
 class Room(NamedTuple):
+    """What one session takes in one archive."""
+
     size: int
     """The bytes of its manifests, and of the segments that they name."""
     newest: Manifest | None

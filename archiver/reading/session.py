@@ -37,6 +37,8 @@ class Location(NamedTuple):
 
 
 class StoredSnapshot(NamedTuple):
+    """A manifest, and the stored session that has its segments."""
+
     stored: StoredSession
     manifest: Manifest
 

@@ -33,6 +33,8 @@ class Figures(msgspec.Struct):
 
 
 class Total(Figures):
+    """The figures of all the sessions, with the room that they take."""
+
     snapshots: int = 0
     bytes_saved: int = 0
     bytes_stored: int = 0

@@ -7,7 +7,6 @@ from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
 from archiver.reading import listing
 from archiver.reading.listing import Filters, Listed
-from archiver.system.threads import NETWORK_WORKERS, in_order
 
 RECENT_SNAPSHOTS = 1000
 """How far back a destination is searched. Each session there costs a request."""
@@ -18,7 +17,7 @@ def sessions_named(archive: Archive, name: str) -> list[str]:
     limit = 0 if archive.is_local else RECENT_SNAPSHOTS
     oldest_first = reversed(listing.newest(archive, Filters(), limit, lambda warning: None))
     newest = {f"{item.entry.user}/{item.entry.session}": item for item in oldest_first}
-    titles = in_order(_title, newest.values(), 1 if archive.is_local else NETWORK_WORKERS)
+    titles = archive.map(_title, newest.values())
     return [ref for ref, title in zip(newest, titles, strict=True) if title == _plain(name)]
 
 

@@ -16,6 +16,8 @@ _DEFAULTS = schema.Settings()
 
 
 class RuleDigest(TypedDict, total=False):
+    """A `schema.Rule`, as the hook gets it."""
+
     trigger: str | None
     min_usage_percent: float | None
     wait: bool

@@ -67,13 +67,15 @@ def _spellings(path: str, *, like: str) -> set[str]:
         found.add(f"{path[1]}:{path[2:]}")
     found |= {os.path.realpath(each) for each in found if paths.is_on_this_machine(each)}
     is_windows = paths.IS_WINDOWS or paths.is_windows_path(like)
-    if is_windows:
-        found = {each.replace("\\", "/").removeprefix("//?/") for each in found}
-        found = {"/" + each[3:] if each.startswith("UNC/") else each for each in found}
-    found = set(map(posixpath.normpath, found))
-    if not all(map(str.isascii, found)):
+    return {_normal_form(each, is_windows) for each in found}
+
+
+def _normal_form(path: str, is_windows: bool) -> str:
+    if is_windows:  # a long path has one of these prefixes
+        path = path.replace("\\", "/").replace("//?/UNC/", "//").removeprefix("//?/")
+    path = posixpath.normpath(path)
+    if not path.isascii():
         import unicodedata
 
-        found = {unicodedata.normalize("NFC", spelling) for spelling in found}
-    ignores_case = is_windows or sys.platform == "darwin"
-    return {spelling.casefold() for spelling in found} if ignores_case else found
+        path = unicodedata.normalize("NFC", path)
+    return path.casefold() if is_windows or sys.platform == "darwin" else path

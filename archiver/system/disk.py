@@ -39,7 +39,9 @@ def remove(path: str) -> None:
 def names_in(folder: str) -> list[str]:
     """Return a folder's finished entries, in order; none if it does not exist."""
     try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+        return sorted(
+            name for name in os.listdir(native.long_path(folder)) if not name.startswith(".")
+        )
     except (FileNotFoundError, NotADirectoryError):
         return []
 

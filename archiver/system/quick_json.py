@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class _Defaults:
+    """The settings that the C scanner reads from its decoder."""
+
     strict = True
     object_hook = object_pairs_hook = array_hook = None
     parse_int = int

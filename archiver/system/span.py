@@ -20,6 +20,8 @@ class Shrunk(ArchiverError):
 
 
 class Span:
+    """A stretch of an open file. Slicing it reads nothing."""
+
     def __init__(self, descriptor: int, start: int, size: int) -> None:
         self.descriptor = descriptor
         self.start = start

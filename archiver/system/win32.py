@@ -29,10 +29,14 @@ _TICKS_BEFORE_1970 = 116_444_736_000_000_000
 
 
 class _SecurityAttributes(ctypes.Structure):
+    """SECURITY_ATTRIBUTES"""
+
     _fields_ = (("size", DWORD), ("descriptor", c_void_p), ("inherit", BOOL))
 
 
 class _Overlapped(ctypes.Structure):
+    """OVERLAPPED"""
+
     _fields_ = (("internal", c_void_p * 2), ("offset", c_int64), ("event", HANDLE))
 
 

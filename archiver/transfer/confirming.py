@@ -30,6 +30,8 @@ class Safety(IntEnum):
 
 
 class Answer(NamedTuple):
+    """What would remain of a session, and the words for that."""
+
     safety: Safety
     text: str
 

@@ -9,7 +9,6 @@ from archiver.format import keys
 from archiver.format.archive import Archive
 from archiver.settings.policy import Policy
 from archiver.state import decisions
-from archiver.system.threads import NETWORK_WORKERS, in_order
 
 _STOCK_LOGINS = frozenset(
     "admin administrator azureuser codespace coder debian dev developer ec2-user gitpod jovyan "
@@ -65,5 +64,5 @@ def members(archive: Archive) -> list[Member]:
         last = max((entry.snapshot.created for entry in entries), default=None)
         return Member(user, len(archive.machines(user)), last)
 
-    found = in_order(member, archive.users(), NETWORK_WORKERS)
+    found = archive.map(member, archive.users())
     return sorted(found, key=lambda each: each.last_upload or "")

@@ -125,3 +125,7 @@ def every() -> list[Queue]:
 
 def owed_sessions() -> set[str]:
     return {session for queue in every() for session in queue.owed()}
+
+
+def to_place(place: str) -> list[Queue]:
+    return [queue for queue in every() if queue.addressee().place == place]

@@ -48,7 +48,7 @@ class Whereabouts:
         return self.through(manifest.id) | self._read(manifest, is_first=False)
 
     def ever(self) -> Folders:
-        return self.through("~")
+        return self.through(keys.AFTER_ANY_ID)
 
     def trail_after(self, agent: Agent, segments: list[Segment]) -> Trail:
         """Follow the rows of a file's first segments."""

@@ -104,7 +104,7 @@ class Copy:
         return outcome
 
     def _users(self) -> list[str]:
-        return [self._filters.user_name] if self._filters.user else self._source.users()
+        return self._source.chosen_users(self._filters.user)
 
     def _sessions(self, only: StoredSession | None) -> Iterator[tuple[StoredSession, Contents]]:
         if only:
@@ -226,11 +226,7 @@ class Copy:
     ) -> None:
         if not manifests:
             return
-        if not (self.target.is_local or self.target.cipher.suffix) and _is_encrypted(job.contents):
-            raise ArchiverError(
-                f"{job.user}/{job.name} is encrypted, and would not be in {self.target.name}; "
-                "give --recipient"
-            )
+        self._refuse_to_decrypt(job)
         user, storage = self._user_there(stored, job.contents), ReadBack(self.target.storage)
         target = self.target.through(storage).session(user, job.name)
         own_names = (manifests[-1].user, self._policy.user, sessions.SessionState(job.name).user)
@@ -238,11 +234,7 @@ class Copy:
         receipts_of = self._pushed_to()
         receipt = Receipt.load(receipts_of, job.name) if receipts_of else Receipt()
         upload = SessionUpload(stored, target, self._rules, receipt, job.there, manifests)
-        sent = []
-        for manifest in manifests:
-            holder = self._holder_there(manifest.id, job.there) if job.there else None
-            if holder in (None, manifest.id):
-                sent.append(upload.send(manifest, full_name))
+        sent = [upload.send(each, full_name) for each in manifests if not self._is_held(each, job)]
         if receipts_of:
             receipt.save(receipts_of, job.name)
         if self._is_by_name and self._destination:
@@ -254,6 +246,19 @@ class Copy:
             outcome.copied += 1
         else:
             outcome.already_there += 1
+
+    def _refuse_to_decrypt(self, job: _CopyJob) -> None:
+        is_private = self.target.is_local or self.target.cipher.suffix
+        if not is_private and _is_encrypted(job.contents):
+            raise ArchiverError(
+                f"{job.user}/{job.name} is encrypted, and would not be in {self.target.name}; "
+                "give --recipient"
+            )
+
+    def _is_held(self, checkpoint: Manifest, job: _CopyJob) -> bool:
+        """Tell whether the target has a later snapshot with all of this one's bytes."""
+        holder = self._holder_there(checkpoint.id, job.there) if job.there else None
+        return holder not in (None, checkpoint.id)
 
     def _pushed_to(self) -> str | None:
         """Return the destination's id, if a push would send it just what this copy does."""
@@ -275,7 +280,7 @@ class Copy:
         if outcome.copied:
             for user in self._listings:
                 target.mark_backdated(user)
-        is_whole = not self._is_by_name and self._filters == Filters(user=self._filters.user)
+        is_whole = not self._is_by_name and not self._filters.are_narrower_than_a_user
         if is_whole and not source.is_local and source.place != target.place:
             for user in self._users():
                 for prefix in (keys.machines_prefix(user), keys.deletions_prefix(user)):

@@ -33,7 +33,7 @@ class Redaction:
         prefix = keys.sessions_prefix(keys.name_of(user)) if user else keys.ROOT
         self._prefix, self._versions = prefix, self._list_versions(prefix)
         current: dict[StoredSession, Contents] = {}
-        for name in [keys.name_of(user)] if user else archive.users():
+        for name in archive.chosen_users(user):
             current |= archive.sessions(name)
         deleted = {stored: Contents({}, []) for stored in self._versions or ()}
         every = list((deleted | current).items())
@@ -52,7 +52,7 @@ class Redaction:
             ExitStack() as held,
             progress.bar("redacting", len(self.sessions), " sessions") as advance,
         ):
-            own_queues = [q for q in queues.every() if q.addressee().place == self.archive.place]
+            own_queues = queues.to_place(self.archive.place)
             for queue in own_queues:
                 held.enter_context(queue.lock())
             if self.archive.is_local:
@@ -62,7 +62,8 @@ class Redaction:
                 remaining = self._apply_to(session)
                 self.faults += remaining
                 self._add_unchecked(session)
-                clean += not remaining
+                if not remaining:
+                    clean += 1
                 for queue in own_queues:
                     receipts.forget(queue.id, session.stored.name)
                 advance(1)

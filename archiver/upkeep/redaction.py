@@ -50,30 +50,40 @@ class SessionRedaction:
 
     def _examine(self, contents: Contents) -> None:
         self._contents, self.unchecked = contents, []
-        self._manifests: dict[str, Manifest] = {}
-        for key in contents.manifest_keys:
+        self._manifests = self._read_manifests()
+        named = [
+            piece
+            for manifest in self._manifests.values()
+            for file in manifest.files
+            for piece in pieces(file)
+        ]
+        unnamed = self._pieces_of(sorted(set(contents.segments) - {p.segment.key for p in named}))
+        self._masker = self._learn(unnamed)
+        self._counts = self._count_secrets(named + unnamed)
+        self._stale_segments = {piece.segment.key for piece in self._counts}
+        self._stale_manifests = [key for key in self._manifests if self._is_stale(key)]
+
+    def _read_manifests(self) -> dict[str, Manifest]:
+        found = {}
+        for key in self._contents.manifest_keys:
             try:
-                self._manifests[key] = self.stored.read_manifest(key)
+                found[key] = self.stored.read_manifest(key)
             except (Damaged, KeyNeeded) as error:
                 self.unchecked.append(describe(error))
-        named = {segment.key for m in self._manifests.values() for segment in m.segments}
-        unnamed = self._pieces_of(key for key in contents.segments if key not in named)
-        self._masker = self._learn(unnamed)
+        return found
 
-        listed = set(contents.segments)
-        every_piece = [p for m in self._manifests.values() for f in m.files for p in pieces(f)]
-        there = [p for p in dict.fromkeys(every_piece + unnamed) if p.segment.key in listed]
-        counts = in_order(self._count, there, CPU_WORKERS, weight)
-        self._counts = {
-            p: count for p, count in zip(there, counts, strict=True) if count is not None
-        }
-        self._stale_segments = {piece.segment.key for piece in self._counts}
-        self._stale_manifests = [
-            key
-            for key, manifest in self._manifests.items()
-            if self._masker.mask_manifest(manifest) != manifest
-            or any(segment.key in self._stale_segments for segment in manifest.segments)
-        ]
+    def _count_secrets(self, every_piece: list[Piece]) -> dict[Piece, int]:
+        """Return the pieces that masking changes, each with its number of secrets."""
+        listed = set(self._contents.segments)
+        there = [piece for piece in dict.fromkeys(every_piece) if piece.segment.key in listed]
+        counts = zip(there, in_order(self._count, there, CPU_WORKERS, weight), strict=True)
+        return {piece: count for piece, count in counts if count is not None}
+
+    def _is_stale(self, manifest_key: str) -> bool:
+        manifest = self._manifests[manifest_key]
+        if self._masker.mask_manifest(manifest) != manifest:
+            return True
+        return any(segment.key in self._stale_segments for segment in manifest.segments)
 
     def _learn(self, unnamed: list[Piece]) -> SessionMasker:
         masker = SessionMasker(self._rules, self.stored.name, self.stored.read)
@@ -114,17 +124,8 @@ class SessionRedaction:
 
     def apply(self) -> list[str]:
         """Rewrite the session, and return what remains that should not."""
-        remaining: list[str] = []
-        for _ in range(_MOST_ROUNDS):  # its owner may be pushing
-            stale_segments = set(self._stale_segments)
-            self._written: dict[tuple[Piece, str], Segment] = {}
-            remaining = [fault for key in self._stale_manifests if (fault := self._rewrite(key))]
-            now = self.stored.contents()
-            if remaining or now.manifests == self._contents.manifests:
-                break
-            self._examine(now)
-        else:
-            remaining.append(f"{self.stored.prefix} is being written to; run this again")
+        remaining = self._rewrite_manifests()
+        stale_segments = self._stale_segments
         if self._manifests and (self._stale_manifests or stale_segments):
             self._mark_in_log()
         if remaining or (stale_segments and self._has_unread_manifest()):
@@ -135,6 +136,17 @@ class SessionRedaction:
         for key in stale_segments - {segment.key for segment in self._written.values()}:
             self.stored.delete(key)
         return self.old_versions.remove_stale(self._masker, stale_segments)
+
+    def _rewrite_manifests(self) -> list[str]:
+        """Go on until no new snapshot has arrived meanwhile: its owner may be pushing."""
+        for _ in range(_MOST_ROUNDS):
+            self._written: dict[tuple[Piece, str], Segment] = {}
+            faults = list(filter(None, map(self._rewrite, self._stale_manifests)))
+            now = self.stored.contents()
+            if faults or now.manifests == self._contents.manifests:
+                return faults
+            self._examine(now)
+        return [f"{self.stored.prefix} is being written to; run this again"]
 
     def _has_unread_manifest(self) -> bool:
         return len(self._manifests) < len(self._contents.manifest_keys)

@@ -47,9 +47,6 @@ def named(archive: Archive, text: str) -> list[Removal]:
             "snapshots share their data, so only a whole session can be deleted; leave out @ID"
         )
     stored_sessions = ref.sessions_in(archive)
-    stored_sessions = [
-        stored for stored in stored_sessions if ref.is_exactly(stored.name)
-    ] or stored_sessions
     if not stored_sessions and not ref.is_an_id:
         stored_sessions = [
             archive.session(*each.split("/")) for each in titles.sessions_named(archive, text)
@@ -67,7 +64,7 @@ def older_than(archive: Archive, cutoff_ns: int, user: str | None) -> tuple[list
     """Return the sessions with no snapshot since a time, and how many more are still owed."""
     cutoff = keys.snapshot_id(max(cutoff_ns, 0), "")
     old = []
-    for name in [keys.name_of(user)] if user else archive.users():
+    for name in archive.chosen_users(user):
         for stored, contents in archive.sessions(name).items():
             removal = Removal(stored, contents)
             # Fresh segments with no manifest are a save or a push that is under way.
@@ -88,7 +85,7 @@ def remove(archive: Archive, removals: list[Removal], *, deleting: bool) -> int:
             seal.seal_waiting()
             work = partial(_remove_here, owed=queues.owed_sessions(), deleting=deleting)
         else:
-            own_queues = [q for q in queues.every() if q.addressee().place == archive.place]
+            own_queues = queues.to_place(archive.place)
             for queue in own_queues:
                 held.enter_context(queue.lock())
             user = keys.name_of(Policy().user)
@@ -123,10 +120,7 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
         if not deleting and (spool.waiting(session) or session in owed):
             return False
         if deleting:
-            for ticket in spool.waiting(session):
-                disk.remove(ticket)
-            for queue in queues.every():
-                queue.remove_session(session)
+            _drop_waiting_work(session)
         projects = {p for m in stored.sound_manifests() for p in whereabouts.recorded(m).projects}
         try:
             _record_removal(now, projects, deleting)
@@ -135,12 +129,23 @@ def _remove_here(removal: Removal, owed: set[str], deleting: bool) -> bool:
                 raise
             _delete_objects(now, now.contents.segments)
             _record_removal(now, projects, deleting)
-        hook_memory.forget(session)
-        whereabouts.forget(session)
-        for queue in queues.every():
-            receipts.forget(queue.id, session)
+        _drop_caches(session)
         _delete_objects(now, now.contents.segments)
     return True
+
+
+def _drop_waiting_work(session: str) -> None:
+    for ticket in spool.waiting(session):
+        disk.remove(ticket)
+    for queue in queues.every():
+        queue.remove_session(session)
+
+
+def _drop_caches(session: str) -> None:
+    hook_memory.forget(session)
+    whereabouts.forget(session)
+    for queue in queues.every():
+        receipts.forget(queue.id, session)
 
 
 def _record_removal(removal: Removal, projects: set[str], deleting: bool) -> None:

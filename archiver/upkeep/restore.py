@@ -23,6 +23,8 @@ from archiver.transfer.whereabouts import Whereabouts
 
 
 class Restored(NamedTuple):
+    """Where a session was put, and how to resume it."""
+
     session_id: str
     transcript: str
     command: str
@@ -139,7 +141,8 @@ def _write(session: Session, session_id: str, project: str, restoration: Restora
         decisions.mark_restoring(project, *_origins(session))
         for file in restoration.files:
             if file.is_shared and _exists(file.path):
-                kept += [file.path] if _differs(file) else []
+                if _differs(file):
+                    kept.append(file.path)
                 continue
             disk.make_folder(os.path.dirname(file.path))
             disk.write_file(file.path, progress.counted(in_blocks(file.read()), advance))

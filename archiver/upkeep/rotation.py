@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from archiver.errors import AccessDenied, describe
 from archiver.format import checkpoints, keys, log
 from archiver.format.archive import Archive, Contents, StoredSession
-from archiver.system.threads import NETWORK_WORKERS, in_order
 from archiver.upkeep import old_versions
 
 
@@ -19,7 +18,7 @@ def remove_other_copies(archive: Archive, users: list[str]) -> Iterator[str]:
         for entry in archive.log_entries(user):
             entries.setdefault(entry.session, []).append(entry)
         sessions = [(s, c, entries.get(s.name, [])) for s, c in archive.sessions(user).items()]
-        outcomes = in_order(lambda each: _clear(*each), sessions, NETWORK_WORKERS)
+        outcomes = archive.map(lambda each: _clear(*each), sessions)
         unfinished = {each[0] for each, done in zip(sessions, outcomes, strict=True) if not done}
         for stored in sorted(unfinished, key=lambda stored: stored.name):
             yield f"{stored.prefix} has a snapshot under only the earlier keys; run this again"
@@ -28,27 +27,34 @@ def remove_other_copies(archive: Archive, users: list[str]) -> Iterator[str]:
 
 
 def _clear(stored: StoredSession, contents: Contents, entries: list[log.LogEntry]) -> bool:
-    suffix = stored.archive.cipher.suffix
+    """Tell whether only objects under the new recipients are left."""
+
+    def under_earlier_keys(found: list[str]) -> list[str]:
+        return [key for key in found if not key.endswith(stored.archive.cipher.suffix)]
+
     renewed = {i for i, own in contents.manifests.items() if stored.manifest_key(i) in own}
     if not renewed.issuperset(checkpoints.unheld(contents.manifests)):
         return False
-    # An entry that was not encrypted shows its project.
-    encrypted = {entry.id for entry in entries if not entry.complete}
-    for entry in entries:
-        if entry.id in renewed and entry.complete and entry.id not in encrypted:
-            stored.archive.put_log_entry(entry.snapshot, encrypted=True)
-        if entry.id not in renewed or entry.complete:
-            stored.archive.storage.delete(entry.key)
-    for key in contents.manifest_keys:
-        if not key.endswith(suffix):
-            stored.delete(key)
-    earlier = [key for key in contents.segments if not key.endswith(suffix)]
+    _renew_log(stored.archive, entries, renewed)
+    for key in under_earlier_keys(contents.manifest_keys):
+        stored.delete(key)
+    segments = under_earlier_keys(contents.segments)
     # A machine that has the earlier keys may just have committed a snapshot on those segments.
-    if earlier and not all(k.endswith(suffix) for k in stored.contents("snapshots/").manifest_keys):
+    if segments and under_earlier_keys(stored.contents("snapshots/").manifest_keys):
         return False
-    for key in earlier:
+    for key in segments:
         stored.delete(key)
     return True
+
+
+def _renew_log(archive: Archive, entries: list[log.LogEntry], renewed: set[str]) -> None:
+    """Keep one entry for each renewed snapshot. A complete one would show its project."""
+    without_project = {entry.id for entry in entries if not entry.complete}
+    for entry in entries:
+        if entry.id in renewed and entry.id not in without_project:
+            archive.put_log_entry(entry.snapshot, encrypted=True)
+        if entry.id not in renewed or entry.complete:
+            archive.storage.delete(entry.key)
 
 
 def _remove_versions(archive: Archive, user: str, spared: set[StoredSession]) -> Iterator[str]:

@@ -68,13 +68,9 @@ def gather(warn: Callable[[str], object]) -> Status:
     places = _destinations(policy, newest, excluded)
     installed_in, broken_hooks = _hooks(warn)
 
-    blocking = [policy.error, *broken_hooks, *obstacles.to_uploads(policy)]
-    blocking += [problems.Problem(topic).message for topic in (problems.SPOOL, problems.SWEEP)]
-    blocking += [destinations.describe_stranded(q, policy) for q in destinations.stranded(policy)]
-    others = [problems.Problem(problems.HOOK).message]
-    others += [fault for plugin in registry.load().plugins for fault in plugin.faults()]
+    blocking = list(filter(None, [policy.error, *broken_hooks, *_stoppages(policy)]))
     return Status(
-        ok=not any(blocking) and not any(place.error for place in places),
+        ok=not blocking and not any(place.error for place in places),
         home=home.path(),
         user=policy.user,
         installed_in=installed_in,
@@ -87,8 +83,22 @@ def gather(warn: Callable[[str], object]) -> Status:
         cache_bytes=room.of_folder(home.path("cache")),
         excluded=len(excluded),
         destinations=places,
-        problems=[text for text in (*blocking, *others) if text],
+        problems=blocking + _past_faults(),
     )
+
+
+def _stoppages(policy: Policy) -> Iterator[str]:
+    yield from obstacles.to_uploads(policy)
+    for topic in (problems.SPOOL, problems.SWEEP):
+        yield problems.Problem(topic).message
+    for queue in destinations.stranded(policy):
+        yield destinations.describe_stranded(queue, policy)
+
+
+def _past_faults() -> list[str]:
+    """Return what has gone wrong, but holds nothing up."""
+    faults = [fault for plugin in registry.load().plugins for fault in plugin.faults()]
+    return list(filter(None, [problems.Problem(problems.HOOK).message, *faults]))
 
 
 def _destinations(

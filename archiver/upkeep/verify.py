@@ -6,7 +6,7 @@ from functools import partial
 
 from archiver.capture import spool
 from archiver.errors import Damaged
-from archiver.format import keys, log
+from archiver.format import log
 from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest, NewerFormat, Segment
@@ -44,7 +44,7 @@ class Verification:
         # No checkpoint may be removed meanwhile, or it would look lost.
         lock = spool.removal_lock(removing=False, wait=True) if archive.is_local else nullcontext()
         with lock, progress.bar(f"verifying {archive.name}", None) as self._advance:
-            for name in [keys.name_of(user)] if user else archive.users():
+            for name in archive.chosen_users(user):
                 self._check_user(name)
         return self._verdict
 

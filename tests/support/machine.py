@@ -23,7 +23,7 @@ def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
+        time.sleep(0.2 if IS_WINDOWS else 0.02)
     return result
 
 
@@ -127,7 +127,7 @@ class Machine:
     def workers(self):
         found = []
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):  # it may be starting or ending
                 is_worker = any(word.endswith(".worker") for word in process.cmdline())
                 if is_worker and process.environ().get("HOME") == str(self.home):
                     found.append(process)
@@ -167,6 +167,11 @@ def is_about_sessions(key):
 def files_in(root):
     paths = (path for path in Path(root).rglob("*") if is_about_sessions(path.as_posix()))
     return sorted(path for path in paths if path.is_file())
+
+
+def is_private(path):
+    """Windows has no modes. Its access lists are checked from outside, in test_wine."""
+    return IS_WINDOWS or path.stat().st_mode & 0o077 == 0
 
 
 def backdate(path, days):

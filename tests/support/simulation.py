@@ -7,14 +7,13 @@ Run many with `python -m tests.support.simulation COUNT [FIRST_SEED]`.
 import sys
 import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.support.actions import ACTIONS
 from tests.support.invariants import check_at_the_end
 from tests.support.world import World
 
 FAULTS = {None: 7, "crash": 3, "full disk": 1, "outage": 1, "lost replies": 1}
-FAST_DISK = "/dev/shm" if Path("/dev/shm").is_dir() else None
+FAST_DISK = "/dev/shm" if sys.platform == "linux" else None
 
 
 @contextmanager

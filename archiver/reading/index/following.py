@@ -10,7 +10,6 @@ from archiver.format.archive import Archive
 from archiver.reading.index.database import Database
 from archiver.state import home
 from archiver.system import disk
-from archiver.system.threads import NETWORK_WORKERS, in_order
 
 LONG_LOG = 5000
 """With more entries than this, a destination's log is listed whole only once a day."""
@@ -94,8 +93,8 @@ def _users_logs(
                 return _LogListing(prefix, log.start_of(user, since), recent)
         return _LogListing(prefix, prefix, list(archive.log_keys(user)))
 
-    users = [only_user] if only_user else archive.users()
-    listings = list(in_order(list_log, users, NETWORK_WORKERS))
+    users = archive.chosen_users(only_user)
+    listings = list(archive.map(list_log, users))
     now = dict(known) if only_user else {}
     for prefix, start, _ in listings:
         now[prefix] = [began, began if start == prefix else known[prefix][1]]

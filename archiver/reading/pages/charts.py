@@ -9,6 +9,8 @@ WIDTH, HEIGHT = 700, 130
 
 
 class Chart(NamedTuple):
+    """What a template needs to draw a chart."""
+
     points: str
     grid: list[tuple[float, str]]
     compactions: list[tuple[float, Boundary]]

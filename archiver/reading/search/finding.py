@@ -59,6 +59,8 @@ class _Rank(NamedTuple):
 
 
 class _Ranked(NamedTuple):
+    """A hit, and its place among the others."""
+
     rank: _Rank
     hit: Hit
 
@@ -149,17 +151,20 @@ class _Search:
     def _admitted(self, number: int) -> tuple[IndexedSession, str] | None:
         """Return a session that passes the filters, with the last snapshot of it that does."""
         if number not in self._sessions:
-            session, filters, passing = self._index.session(number), self._filters, []
-            if session and filters.match_session(
-                session.user, session.overview.agent, session.overview.project
-            ):
-                passing = [
-                    saved.id if filters.has_pressure else "~"
-                    for saved in session.overview.snapshots
-                    if filters.match_pressure(saved.trigger, saved.usage_percent)
-                ]
-            self._sessions[number] = (session, passing[-1]) if session and passing else None
+            session = self._index.session(number)
+            last_id = self._last_that_passes(session) if session else None
+            self._sessions[number] = (session, last_id) if session and last_id else None
         return self._sessions[number]
+
+    def _last_that_passes(self, session: IndexedSession) -> str | None:
+        filters, overview = self._filters, session.overview
+        if not filters.match_session(session.user, overview.agent, overview.project):
+            return None
+        if not filters.has_pressure:
+            return keys.AFTER_ANY_ID
+        snapshots = reversed(overview.snapshots)
+        passing = (s.id for s in snapshots if filters.match_pressure(s.trigger, s.usage_percent))
+        return next(passing, None)
 
     def _look_in(
         self, block: Block, session: IndexedSession, last_id: str, *, only_exact: bool

@@ -106,11 +106,7 @@ class Query:
         """Return the indexes of a block's texts that may match. Most are ruled out undecoded."""
         stems = [word.stem.encode() for word in self.words]
         is_plain = all(stem.isascii() and b"'" not in stem and b'"' not in stem for stem in stems)
-        if is_plain and not terms.may_have_accents(texts):
-            folded = texts.lower()
-        else:
-            each = texts.decode().split(blocks.SEPARATOR.decode())
-            folded = blocks.SEPARATOR.join(terms.folded(text).encode() for text in each)
+        folded = texts.lower() if is_plain and not terms.may_have_accents(texts) else _folded(texts)
         found = list(enumerate(folded.split(blocks.SEPARATOR)))
         if side_by_side and is_plain:
             phrase = re.compile(self._phrase.encode())
@@ -151,6 +147,11 @@ class Query:
             if start >= found[-1][1]:
                 found.append((start, end))
         return found[1:]
+
+
+def _folded(texts: bytes) -> bytes:
+    each = texts.decode().split(blocks.SEPARATOR.decode())
+    return blocks.SEPARATOR.join(terms.folded(text).encode() for text in each)
 
 
 def snippet(text: str, position: int) -> str:

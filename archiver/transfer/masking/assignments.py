@@ -138,21 +138,27 @@ def _is_password(name: _Name, value: Value, match: re.Match[bytes]) -> bool:
     is_chosen = name.kind == names.PASSWORD or name.words[-1] == "secret"
     is_setting = name.is_variable and sign == b"=" and is_chosen and not name.is_vague
     if value.is_quoted:
-        if is_setting:
-            return True
-        if name.names_a_password:
-            return values.could_be_a_password(text)
-        return values.is_plainly_a_password(text) or values.is_phrase(text)
-    stands_alone = len(text) <= 256 and _ENDS_LINE.match(match.string, value.full_end)
+        return is_setting or _is_quoted_password(name, text)
     if is_setting:
         value.text = match.string[value.start : value.full_end].rstrip(b",;")
         return not (b"." in text and values.is_code(text))
     if name.is_vague and sign.strip() == b":" and name.is_variable:  # a test's verdict
         return False
-    starts_line = re.search(rb'(?:\A|[\n"\s]|\xe2\x86\x92)[+-]?\Z', name.before)
-    if starts_line and stands_alone and match.string[value.full_end - 1] not in b",;":
+    if _fills_its_line(name, value, match.string):
         return _is_unquoted_password(name, text)
     return values.is_plainly_a_password(text) and _is_one_token(text)
+
+
+def _is_quoted_password(name: _Name, text: bytes) -> bool:
+    if name.names_a_password:
+        return values.could_be_a_password(text)
+    return values.is_plainly_a_password(text) or values.is_phrase(text)
+
+
+def _fills_its_line(name: _Name, value: Value, data: bytes) -> bool:
+    starts_line = re.search(rb'(?:\A|[\n"\s]|\xe2\x86\x92)[+-]?\Z', name.before)
+    ends_line = len(value.text) <= 256 and _ENDS_LINE.match(data, value.full_end)
+    return bool(starts_line and ends_line) and data[value.full_end - 1] not in b",;"
 
 
 def _is_unquoted_password(name: _Name, text: bytes) -> bool:

@@ -58,6 +58,8 @@ class TextInContext(NamedTuple):
 
 
 class Masked(NamedTuple):
+    """Content after masking, and how many secrets it had."""
+
     content: bytes
     secrets: int
 

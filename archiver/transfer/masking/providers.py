@@ -10,6 +10,8 @@ _INFIX = "…"
 
 
 class Provider(NamedTuple):
+    """One line of providers.txt: the format of a token."""
+
     name: str
     start: str
     rest: str

@@ -67,8 +67,10 @@ def is_generated(value: bytes, shortest: int = 12) -> bool:
     """Tell text that a machine drew at random from words, names and numbers."""
     if len(value) < shortest or value.isdigit() or b" " in value or is_placeholder(value):
         return False
-    if _is_camel_case(value):
-        return False
+    return not _is_camel_case(value) and _has_random_texture(value)
+
+
+def _has_random_texture(value: bytes) -> bool:
     runs = _RUN.findall(value[:512])
     longest = max(runs, key=len, default=b"")
     noise, total = _noise(value)
@@ -77,14 +79,13 @@ def is_generated(value: bytes, shortest: int = 12) -> bool:
     is_choppy = changes >= (3 if len(runs) == 1 else 6)
     if total >= 18 and is_choppy and noise >= 6 and _longest_word(value) < 8:
         return not re.search(rb"[a-z]Key\Z|Token|Secret", value)
+    is_long_run, is_one_case = len(longest) >= 12, longest.islower() or longest.isupper()
+    changes_often, is_half_noise = changes * 4 >= total, noise * 2 >= total > 0
     if not re.search(rb"[0-9]", value):  # abbreviations in a name can look much the same
-        is_no_name = changes * 4 >= total or longest.islower() or longest.isupper()
-        return len(longest) >= 12 and is_no_name and noise * 2 >= total
-    if len(longest) >= 12 and (longest.islower() or longest.isupper()):
+        return is_long_run and is_half_noise and (changes_often or is_one_case)
+    if is_long_run and is_one_case:
         return bool(re.search(rb"[0-9][A-Za-z]", longest)) or noise * 4 >= total * 3
-    if len(longest) >= 12 and noise * 5 >= total * 4:
-        return True
-    return changes * 4 >= total and noise * 2 >= total > 0
+    return (is_long_run and noise * 5 >= total * 4) or (changes_often and is_half_noise)
 
 
 def has_few_words(value: bytes) -> bool:

@@ -36,11 +36,15 @@ class ExportOutcome:
 
 
 class _ExportJob(NamedTuple):
+    """A part to write, and the keys of the files that it replaces."""
+
     part: ExportPart
     replaces: list[str]
 
 
 class _Written(NamedTuple):
+    """A part that was written, its sessions' rows, and what was left out."""
+
     part: ExportPart
     rows: list[SessionRow]
     faults: list[str]
@@ -56,7 +60,7 @@ class Export:
     def run(self, user: str) -> ExportOutcome:
         """Export one user's sessions, or with no name everyone's."""
         outcome, source = ExportOutcome(), self._source
-        users = [user] if user else source.users()
+        users = source.chosen_users(user)
         self._target.prepare(first_time=True)
         rules = keys.short_hash(Sharing().rules.fingerprint, self._exclude, decisions.redacted())
         origin = source.place or keys.short_hash(decisions.machine_id())

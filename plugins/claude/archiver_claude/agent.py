@@ -15,6 +15,8 @@ from archiver_claude.translation import translate
 
 
 class Claude(Agent):
+    """Claude Code."""
+
     name = names.DEFAULT_AGENT
     label = "Claude"
     hook = HOOK

@@ -20,6 +20,8 @@ _NOT_FOR_PEOPLE = ("type", "encrypted_content", "tool_use_id")
 
 
 class ContentBlock(msgspec.Struct, gc=False):
+    """One item of a message's `content`."""
+
     type: str | None = None
     text: msgspec.Raw = ABSENT
     thinking: msgspec.Raw = ABSENT

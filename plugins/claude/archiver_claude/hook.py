@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class ClaudeHook(AgentHook):
+    """Claude Code's half of the hook."""
+
     blocking_exit_code = 2
     flushes_late = True
     prefers_git_bash = True

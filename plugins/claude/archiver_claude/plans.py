@@ -32,8 +32,12 @@ def files_of(transcript: str, slugs: set[str], known_paths: Iterable[str]) -> di
     if slugs:
         starts = tuple(slug + end for slug in slugs for end in (".md", "-agent-"))
         names.update(name for name in disk.names_in(folder) if name.startswith(starts))
-    found = {f"{FOLDER}/{n}": os.path.join(folder, n) for n in names if n and is_plain_name(n)}
-    return {path: at for path, at in found.items() if os.path.isfile(at) and not os.path.islink(at)}
+    found = {}
+    for name in filter(is_plain_name, filter(None, names)):
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and not os.path.islink(path):
+            found[f"{FOLDER}/{name}"] = path
+    return found
 
 
 def name_of(path: str) -> str | None:

@@ -14,6 +14,8 @@ _MOST_REMEMBERED = 100
 
 
 class _Queued(NamedTuple):
+    """A message that the user typed while the model was working."""
+
     time: str | None
     words: str
     content: msgspec.Raw

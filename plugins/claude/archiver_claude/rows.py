@@ -18,6 +18,8 @@ _MAX_FALSE_STARTS = 16
 
 
 class Tokens(msgspec.Struct, gc=False):
+    """The counts of one request, as the API gives them."""
+
     type: str | None = None
     input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -41,6 +43,8 @@ class ClientUsage(Tokens):
 
 
 class ClientMessage(msgspec.Struct, gc=False):
+    """A row's `message`."""
+
     id: str | None = None
     model: str | None = None
     content: msgspec.Raw = ABSENT
@@ -48,15 +52,21 @@ class ClientMessage(msgspec.Struct, gc=False):
 
 
 class CompactMetadata(msgspec.Struct, rename="camel", gc=False):
+    """What a boundary row says of its compaction."""
+
     trigger: str | None = None
     pre_tokens: int | None = None
 
 
 class Origin(msgspec.Struct, gc=False):
+    """Who sent a message: the user, another agent or a task."""
+
     kind: str | None = None
 
 
 class Attachment(msgspec.Struct, rename="camel", gc=False):
+    """What the client added to the conversation. Each `type` uses a few fields."""
+
     type: str | None = None
     prompt: msgspec.Raw = ABSENT
     snapshot: msgspec.Raw = ABSENT
@@ -74,6 +84,8 @@ class Attachment(msgspec.Struct, rename="camel", gc=False):
 
 
 class AgentProgress(msgspec.Struct, rename="camel", gc=False):
+    """A subagent's row, as some versions copy it into the parent's file."""
+
     type: str | None = None
     agent_id: str | None = None
     message: msgspec.Raw = ABSENT

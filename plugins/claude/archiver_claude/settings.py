@@ -16,6 +16,8 @@ _SESSION_END_DEFAULT_SECONDS = 1.5
 
 
 class ClaudeSettings(HookFile):
+    """One of Claude Code's settings files."""
+
     events = EVENTS
     prefers_git_bash = True
 

@@ -25,6 +25,8 @@ class _Entries:
 
 
 class _Environment(msgspec.Struct, rename="camel"):
+    """What the client told the model of its surroundings."""
+
     working_directory: str | None = None
 
 

@@ -16,6 +16,8 @@ SESSION_END_SECONDS = 3
 
 
 class CodexHook(archiver.AgentHook):
+    """Codex's half of the hook."""
+
     def parse(self, payload: dict[str, Any]) -> archiver.Event | None:
         event = archiver.Event(payload)
         if not event.transcript_path:  # as with --ephemeral

@@ -13,6 +13,8 @@ from archiver_codex.hook import HOOK
 
 
 class Codex(archiver.Agent):
+    """Codex CLI. It calls a transcript a rollout, and a session a thread."""
+
     name = "codex"
     label = "Codex"
     hook = HOOK
@@ -46,7 +48,8 @@ class Codex(archiver.Agent):
         for parent in parents:
             for thread_id, path in children.get(parent, []):
                 found[session.path_of(f"subagents/{os.path.basename(path)}")] = path
-                parents += [thread_id] if thread_id not in parents else []
+                if thread_id not in parents:
+                    parents.append(thread_id)
         return found
 
     def title(self, transcript: str, session_id: str, tail: bytes) -> str | None:

@@ -14,6 +14,8 @@ from archiver_codex.hook import SESSION_END_SECONDS
 
 
 class CodexHooks(archiver.HookFile):
+    """A hooks.json, whose entries run only once the user has trusted them."""
+
     events = ("PreCompact", "Stop", "SessionStart", "SessionEnd")
     keeps_positions = True  # Codex trusts each hook at its place in the file
 

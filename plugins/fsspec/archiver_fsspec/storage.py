@@ -84,7 +84,10 @@ class FsspecStorage(archiver.Storage):
 
     def list(self, prefix: str) -> Iterator[str]:
         for key, is_folder in self._entries(prefix):
-            yield from self.list(key + "/") if is_folder else [key]
+            if is_folder:
+                yield from self.list(key + "/")
+            else:
+                yield key
 
     def folders(self, prefix: str) -> Iterable[str]:
         return [posixpath.basename(key) for key, is_folder in self._entries(prefix) if is_folder]
@@ -103,20 +106,25 @@ class FsspecStorage(archiver.Storage):
                 found = fs.ls(path or "/", detail=True)
             except (FileNotFoundError, NotADirectoryError):
                 found = []
-            if not found and self._has_folders:
-                try:
-                    fs.info(root or "/")
-                except FileNotFoundError:
-                    raise archiver.NotFound(f"there is no folder {root}; check the URL") from None
-            elif not found and not fs.exists(bucket := root.lstrip("/").partition("/")[0]):
-                raise archiver.AccessDenied(
-                    f"{bucket!r} does not exist or cannot be read; check the URL"
-                )
+            if not found:
+                self._require_root(fs, root)
         for info in found:
             name = posixpath.basename(info["name"].rstrip("/"))
             is_itself = info["name"].strip("/") == path.strip("/")
             if name.startswith(start) and not name.startswith(".") and not is_itself:
                 yield folder + slash + name, info["type"] == "directory"
+
+    def _require_root(self, fs: Any, root: str) -> None:
+        """A mistyped URL must not read as an empty archive."""
+        if self._has_folders:
+            try:
+                fs.info(root or "/")
+            except FileNotFoundError:
+                raise archiver.NotFound(f"there is no folder {root}; check the URL") from None
+        elif not fs.exists(bucket := root.lstrip("/").partition("/")[0]):
+            raise archiver.AccessDenied(
+                f"{bucket!r} does not exist or cannot be read; check the URL"
+            )
 
 
 def translate(error: Exception) -> archiver.StorageError:

@@ -17,6 +17,8 @@ _SCAN_SIZE = 4 << 20
 
 
 class GeminiHook(archiver.AgentHook):
+    """Gemini's half of the hook. It gives Gemini's events archiver's names."""
+
     def parse(self, payload: dict[str, Any]) -> archiver.Event | None:
         event = archiver.Event(payload)
         event.project = os.environ.get("GEMINI_PROJECT_DIR") or event.cwd

@@ -19,6 +19,8 @@ _STUB_SIZE = 1 << 16
 
 
 class Gemini(archiver.Agent):
+    """Gemini CLI."""
+
     name = "gemini"
     label = "Gemini"
     hook = HOOK

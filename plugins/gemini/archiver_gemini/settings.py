@@ -6,6 +6,8 @@ import archiver
 
 
 class GeminiSettings(archiver.HookFile):
+    """A settings.json, which may have comments, and counts time in milliseconds."""
+
     events = ("PreCompress", "AfterAgent", "BeforeAgent", "SessionStart", "SessionEnd")
     allows_comments = True
 

@@ -12,6 +12,8 @@ import archiver
 
 
 class TemporaryStorage(archiver.FolderStorage):
+    """A folder that the system may wipe."""
+
     durable = False
 
 

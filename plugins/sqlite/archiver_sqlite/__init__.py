@@ -20,6 +20,8 @@ _REFUSALS = ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_NOTADB", "SQLITE_PERM
 
 
 class SqliteStorage(archiver.Storage):
+    """One row an object, behind one connection."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
