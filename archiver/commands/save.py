@@ -10,12 +10,12 @@ from archiver.commands import options, output
 from archiver.errors import ArchiverError
 from archiver.plugin_host import agents
 from archiver.settings import config, environment
-from archiver.state import problems
-from archiver.system.text import count
+from archiver.state import home, problems
+from archiver.system.text import byte_size, count
 from archiver.transfer import queues
 
 if TYPE_CHECKING:
-    from archiver.capture.save import SaveOutcome
+    from archiver.capture.batches import SaveOutcome
 
 
 @click.command("save", cls=output.Command)
@@ -66,6 +66,10 @@ def report(outcome: "SaveOutcome") -> None:
     steps = outcome.steps
     others = [f", {steps[s]:,} {s.value}" for s in Step if steps[s] and s is not Step.WRITE]
     output.say(f"Saved {count(steps[Step.WRITE], 'snapshot')}{''.join(others)}.")
+    if outcome.has_saved:
+        sizes = f"{byte_size(outcome.file_bytes)} of files take {byte_size(outcome.segment_bytes)}"
+        output.say(f"Their {sizes} in {home.path('store')}.")
+        output.say("Next, try `archiver sessions` or `archiver search WORDS`.")
     for failure in outcome.failures:
         output.warn(failure)
     if outcome.failures:

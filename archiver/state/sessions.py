@@ -78,6 +78,11 @@ def _stamps(stored: object) -> dict[str, Stamp]:
         return {}
 
 
+def lock_name(session: str) -> str:
+    """Sessions share 256 lock files."""
+    return "session-" + keys.short_hash(session, length=2)
+
+
 def lock(session: str) -> disk.Lock:
-    """Guard a session's state and its part of the store. Sessions share 256 lock files."""
-    return home.lock("session-" + keys.short_hash(session, length=2))
+    """Guard a session's state and its part of the store."""
+    return home.lock(lock_name(session))

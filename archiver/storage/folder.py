@@ -7,6 +7,7 @@ from contextlib import suppress
 from archiver.errors import NotFound, StorageError
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
 from archiver.system import disk, native, paths
+from archiver.system.batch import Batch
 
 _ROOT_MARK = ".archiver-root"
 """An empty folder that tells an emptied archive from the place where a drive is mounted."""
@@ -108,3 +109,14 @@ class FolderStorage(Storage):
         if "/../" in f"/{key}/" or paths.safe_here(key) != key:
             raise StorageError(f"the key {key!r} reaches outside {self.root}")
         return native.long_path(os.path.join(self.root, key.replace("/", os.sep).lstrip(os.sep)))
+
+
+class BatchedFolder(FolderStorage):
+    """A private folder whose puts take effect when a batch is committed."""
+
+    def __init__(self, root: str, batch: Batch) -> None:
+        super().__init__(root)
+        self._batch = batch
+
+    def put(self, key: str, data: bytes, tags: Mapping[str, str]) -> None:
+        self._batch.write(self._path(key), data)

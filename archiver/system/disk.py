@@ -9,7 +9,7 @@ from archiver.system import native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
 TEMPORARY_PREFIX = ".partial-"
 
@@ -46,11 +46,19 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def sync_folder(path: str) -> None:
+def sync(descriptor: int, *, is_last: bool) -> None:
+    """Of several files on one drive, only the last need wait for the drive's own cache."""
+    if is_last:
+        native.sync(descriptor)
+    else:
+        os.fsync(descriptor)
+
+
+def sync_folder(path: str, *, is_last: bool = True) -> None:
     try:
         descriptor = native.open_folder(path)
         try:
-            native.sync(descriptor)
+            sync(descriptor, is_last=is_last)
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -61,20 +69,25 @@ def sync_folder(path: str) -> None:
             raise
 
 
-def make_folder(path: str, *, shared: bool = False) -> None:
-    """Create a folder and its parents, durably, and closed to others unless `shared`."""
+def make_folder(
+    path: str, *, shared: bool = False, on_change: Callable[[str], object] = sync_folder
+) -> None:
+    """Create a folder and its parents, closed to others unless `shared`.
+
+    `on_change` gets each folder that has a new entry, and must see that it is synced.
+    """
     if os.path.isdir(native.long_path(path)):
         return
     parent = os.path.dirname(path)
     if parent != path:  # a drive may be missing
-        make_folder(parent, shared=shared)
+        make_folder(parent, shared=shared, on_change=on_change)
     try:
         native.create_folder(path, shared=shared)
     except FileExistsError:
         if not os.path.isdir(native.long_path(path)):
             raise
         return
-    sync_folder(parent)
+    on_change(parent)
 
 
 def is_shared(folder: str) -> bool:
@@ -92,10 +105,14 @@ def write_all(descriptor: int, blocks: Iterable[bytes]) -> None:
             rest = rest[os.write(descriptor, rest) :]
 
 
+def temporary_path_in(folder: str) -> str:
+    return os.path.join(folder, TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
 def publish(path: str, blocks: Iterable[bytes], *, mode: int = 0o600, durable: bool = True) -> int:
     """Write a file all at once or not at all. Return its descriptor, which holds a lock on it."""
     folder = os.path.dirname(path)
-    temporary = os.path.join(folder, TEMPORARY_PREFIX + os.urandom(8).hex())
+    temporary = temporary_path_in(folder)
     flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND
     descriptor = native.open_file(temporary, flags, mode)
     try:
