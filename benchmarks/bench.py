@@ -50,9 +50,11 @@ class Bench(ExitStack):
         machine("destination", "add", name, f"s3://{bucket}/claude")
         return bucket
 
-    def restic(self, machine, *, on_s3=False):
+    def restic(self, machine, *, on_s3=False, endpoint=None):
         """Make a repository, and return the start of a command that uses it."""
-        place = f"s3:{self.s3.endpoint}/{self.s3.new_bucket()}" if on_s3 else self.new_path()
+        place = self.new_path()
+        if on_s3:
+            place = f"s3:{endpoint or self.s3.endpoint}/{self.s3.new_bucket()}"
         machine.env["RESTIC_PASSWORD"] = "benchmark"
         command = [needed("restic"), "--quiet", "--repo", place]
         timed(machine, *command, "init")

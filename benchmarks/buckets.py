@@ -38,23 +38,20 @@ def push(bench):
     bench.corpus.sessions(machine, 1000)
     machine("save")
 
-    def push_to_new_bucket(**env):
-        bucket = bench.connect(machine, **env)
-        seconds = archiver(machine, "push", "--all")
+    def contest(endpoint):
+        bucket = bench.connect(machine, AWS_ENDPOINT_URL=endpoint)
+        own = archiver(machine, "push", "--all")
         assert sum("/snapshots/" in key for key in bench.s3.keys(bucket)) == 1000
         machine("destination", "remove", "team")
-        return seconds
+        restic = bench.restic(machine, on_s3=True, endpoint=endpoint)
+        return own, timed(machine, *restic, "backup", machine.claude)
 
-    def contest():
-        own = push_to_new_bucket()
-        return own, timed(machine, *bench.restic(machine, on_s3=True), "backup", machine.claude)
-
-    own, peer = medians(3, contest)
-    relay = Relay(bench.s3.endpoint)
+    relay = Relay(bench.s3.endpoint, delay=0.03)
     bench.callback(relay.become, "down")
-    push_to_new_bucket(AWS_ENDPOINT_URL=relay.endpoint)
-    yield "1,000 sessions", "archiver", "restic backup", "requests"
-    yield "`push --all`", duration(own), against(own, peer), f"{relay.requests:,}"
+    yield "`push --all` of 1,000 sessions", "archiver", "restic backup"
+    for label, endpoint in (("on loopback", bench.s3.endpoint), ("30 ms away", relay.endpoint)):
+        own, peer = medians(3, partial(contest, endpoint))
+        yield label, duration(own), against(own, peer)
 
 
 def masking(bench):

@@ -1,7 +1,11 @@
-"""Every command and the Python API, on archives of three sizes, here and on MinIO."""
+"""Every command, the Python API and MCP, on archives of three sizes, here and on MinIO."""
 
+import asyncio
 import sys
+import time
 from functools import partial
+
+from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from benchmarks.bench import archiver, duration, medians, payload, timed
 
@@ -11,6 +15,12 @@ API = """
 import sys, archiver
 with archiver.open_archive(sys.argv[1]) as archive:
     assert archive.read(archive.snapshots()[0].ref)
+"""
+API_SEARCH = """
+import sys, archiver
+with archiver.open_archive(sys.argv[1]) as archive:
+    archive.search("error")
+    assert "".join(archive.show(archive.sessions()[0].ref))
 """
 
 
@@ -51,6 +61,7 @@ def _one_size(bench, size):
     away["`push --all` again"] = archiver(owner, "push", "--all")
     away["`destination add`"] = archiver(owner, "destination", "add", "team", url)
     away["`plugins check`"] = archiver(owner, "plugins", "check", url)
+    away["`members`"] = archiver(owner, "members")
     here["`hook`"] = archiver(owner, "hook", stdin=payload(session))
     for command in ("save", "status", "plugins", "uninstall"):
         here[f"`{command}`"] = archiver(owner, command)
@@ -69,13 +80,34 @@ def _readers(machine, source, session_id):
         "`restore`": ["restore", session_id, "--cwd", machine.project],
         "`search`, first": ["search", "error"],
         "`search` again": ["search", "error"],
-        "`stats`, first": ["stats"],
-        "`stats` again": ["stats"],
+        "`sessions`": ["sessions"],
+        "`stats`": ["stats"],
+        "`export`": ["export", "tables"],
+        "`copy` to a folder": ["copy", "--to", machine.home / "copy"],
         "`verify`": ["verify"],
     }
     times = {label: archiver(machine, *step, "--from", source) for label, step in steps.items()}
     times["API: list all, read one"] = timed(machine, sys.executable, "-c", API, source)
+    times["API: sessions, search, show"] = timed(machine, sys.executable, "-c", API_SEARCH, source)
+    times |= asyncio.run(_mcp(machine, source, session_id))
     removing = ["--yes", "--from", source]
+    times["`redact`"] = archiver(machine, "redact", *removing, stdin=b"in-no-session-1")
     times["`delete`"] = archiver(machine, "delete", session_id, *removing)
     times["`prune` of all"] = archiver(machine, "prune", "--older-than", "0d", *removing)
+    return times
+
+
+async def _mcp(machine, source, session_id):
+    """Time the server's start, and then a second call of each tool."""
+    arguments = ["mcp", "--project", "*", "--from", source]
+    server = StdioServerParameters(command=machine.program[0], args=arguments, env=machine.env)
+    calls = {"sessions": {}, "search": {"query": "error"}, "read": {"ref": session_id}}
+    began = time.perf_counter()
+    async with stdio_client(server) as streams, ClientSession(*streams) as client:
+        await client.initialize()
+        times = {"MCP: start": time.perf_counter() - began}
+        for tool, given in [*calls.items()] * 2:
+            began = time.perf_counter()
+            assert not (await client.call_tool(tool, given)).is_error
+            times[f"MCP: `{tool}`"] = time.perf_counter() - began
     return times

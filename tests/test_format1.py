@@ -1,7 +1,8 @@
-"""Archives that version 0.1.0 wrote. Every later release must open them, so they never change.
+"""Archives that every later release must open, so they never change.
 
-Each has two snapshots of the example session: one before its compaction, and one at its end with
-a subagent, a tool result, a made-up password and an unfinished line. `client` has those files.
+Version 0.1.0 wrote those in format1. Each has two snapshots of the example session: one before its
+compaction, and one at its end with a subagent,
+a tool result, a made-up password and an unfinished line. `client` has those files.
 """
 
 import shutil
@@ -44,3 +45,23 @@ def test_a_format_1_archive_opens_whole(machine, kind):
     restored = {path.relative_to(project): path.read_bytes() for path in files_in(project)}
     names = [path.relative_to(FIXTURES / "client") for path in files_in(FIXTURES / "client")]
     assert restored == {name: original(name) for name in names}
+
+
+LATER = Path(__file__).with_name("format1_later")
+"""An archive with the optional fields, a held checkpoint, every kind of mark and all three agents."""
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini"])
+def test_an_archive_with_the_later_fields_and_agents_opens_whole(machine, agent):
+    shutil.copytree(LATER / "archive", archive := machine.home / "archive")
+    source = ["--from", archive]
+    original = (LATER / "client" / f"{agent}.jsonl").read_bytes()
+
+    [row] = machine.json("list", "--agent", agent, *source)
+    [hit] = machine.json("search", "48213", "--agent", agent, "--kind", "prompt", *source)
+
+    assert machine.get(row["ref"], *source) == original.replace(PASSWORD, b"*" * len(PASSWORD))
+    assert "48213" in machine("show", hit["ref"], "--around", hit["message"], *source).out
+    assert "4 snapshots" in machine("verify", *source).out
+    assert [member["machines"] for member in machine.json("members", *source)] == [1]
+    assert row["agent"].partition("-")[0] in machine("restore", row["ref"], *source).out

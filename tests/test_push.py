@@ -14,6 +14,22 @@ from archiver.system import disk, native
 from tests.support.machine import backdate, eventually, files_in, manifests_in, sessions_in
 from tests.support.servers import program
 
+COUNTING_PLUGIN = """
+import os, archiver
+
+class Counting(archiver.FolderStorage):
+    allows_processes = ALLOWED
+
+    def put(self, key, data, tags):
+        super().put(key, data, tags)
+        with open(self.root + "/pids", "a") as pids:
+            pids.write(f"{os.getpid()} ")
+
+@archiver.hookimpl
+def archiver_open_storage(url, options):
+    return Counting(url.partition(":")[2]) if url.startswith("counting:") else None
+"""
+
 
 def age_segments(bucket, days):
     """Make every segment look as if it had been written some days ago."""
@@ -178,6 +194,22 @@ def test_push_builds_on_no_segment_a_week_old(machine, session, bucket, days, re
     assert machine.get(session.id, "--from", "team", "--full") == session.data
 
 
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_large_push_uses_several_processes_only_where_the_storage_allows(
+    machine, plug_in, tmp_path, allowed
+):
+    plug_in("counting", COUNTING_PLUGIN.replace("ALLOWED", str(allowed)))
+    sessions = [machine.session().says(f"Number {number}") for number in range(600)]
+    machine("save")
+    machine("destination", "add", "team", f"counting:{(bucket := tmp_path / 'bucket')}")
+    (bucket / "pids").unlink()
+
+    assert "sent 600" in machine("push", "--all").out
+
+    assert sorted(sessions_in(bucket)) == sorted(each.id for each in sessions)
+    assert (len(set((bucket / "pids").read_text().split())) > 1) is (allowed and os.cpu_count() > 1)
+
+
 def test_one_failing_destination_holds_back_no_other(machine, session, bucket, tmp_path):
     machine("destination", "add", "broken", tmp_path / "broken")
     shutil.rmtree(tmp_path / "broken")
@@ -313,6 +345,11 @@ class TestEncryption:
         assert machine.get(session.id, "--from", "vault") == session.data
 
 
+def is_waiting_for_a_lock(process):
+    with open("/proc/locks") as locks:
+        return any("->" in line and f" {process.pid} " in line for line in locks)
+
+
 def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket):
     machine("save")
     machine("push", "--all")
@@ -328,8 +365,8 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
         ):  # as if a worker were slow
             command = [*machine.program, "push", "--all"]
             process = subprocess.Popen(command, env=machine.env, stderr=stderr)
-            eventually(lambda: any((queue / "owed").iterdir()))
-            time.sleep(2)
+            eventually(lambda: is_waiting_for_a_lock(process))
+            time.sleep(0.6)  # a bar shows only after half a second
         shown.append(process.communicate()[1])
 
     assert b"pushing: 100%" in native.read_available(ours, 5) and shown == [None, b""]

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -239,6 +240,40 @@ def test_a_store_that_was_wiped_or_lost_its_state_goes_on(machine, session):
         shutil.rmtree(machine.archiver_home / lost)
         machine("save")
         assert [machine.get(row["ref"]) for row in machine.json("list")] == [session.data]
+
+
+def test_save_says_where_how_large_and_what_next(machine, session):
+    first, second, third = machine("save").out.splitlines()
+
+    assert first == "Saved 1 snapshot." and "archiver search" in third
+    assert f"{len(session.data)} B of files" in second and str(machine.store) in second
+
+
+@pytest.mark.posix
+def test_in_a_batch_no_file_appears_before_it_and_all_that_it_needs_are_synced(
+    machine, monkeypatch
+):
+    sessions = [machine.session().says(f"Number {number}") for number in range(5)]
+    synced, unsynced_folders, placed = set(), set(), []
+    replace = os.replace
+
+    def place(source, target):
+        if "store" in Path(target).parts:
+            kind = Path(target).parent.name
+            assert not os.path.getsize(source) or os.stat(source).st_ino in synced
+            assert kind in placed[-1:] or kind.isdigit() or not unsynced_folders - synced
+            synced.discard(folder := os.stat(Path(target).parent).st_ino)
+            unsynced_folders.add(folder)
+            placed.append(kind)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
+    monkeypatch.setattr(os, "replace", place)
+
+    assert Saver(Policy()).save([str(machine.claude)]).failures == []
+
+    assert placed[:10] == ["data"] * 5 + ["snapshots"] * 5 and unsynced_folders <= synced
+    assert [machine.get(each.id) for each in sessions] == [each.data for each in sessions]
 
 
 def test_a_missing_path_is_an_error(machine):

@@ -17,6 +17,7 @@ from archiver.transfer import queues
 if TYPE_CHECKING:
     from archiver.transfer.destinations import Destination
     from archiver.transfer.permission import Hold
+    from archiver.transfer.sending import PushOutcome
 
 
 @click.command("push", cls=output.Command)
@@ -55,28 +56,32 @@ def push_owed(policy: Policy) -> None:
 
 def push_to(places: "list[Destination]", policy: Policy) -> bool:
     """Push, say how it went, and tell whether these destinations are now owed nothing."""
-    from archiver.transfer import exposure, push
+    from archiver.transfer import push
 
     pushes = [push.Push(destination, policy, trust_environment=True) for destination in places]
     with progress.bar("pushing", sum(p.queue.count() for p in pushes), " snapshots") as advance:
         push.push_all(pushes, advance)
     for each in pushes:
-        name = each.destination.name
-        for message in each.vanished:
-            output.warn(message)
-        _tell_of_held(name, Counter(each.held.values()))
-        if each.exposed:
-            output.warn(exposure.describe(count(len(each.exposed), "session"), name))
-        if each.failure:
-            owed = count(each.queue.count(), "snapshot")
-            output.warn(f"{owed} still owed: {describe(each.failure)}")
-        if each.sent:
-            output.say(f"{name}: sent {count(each.sent, 'snapshot')}.")
-        elif not each.failure:
-            output.say(f"{name}: nothing is owed.")
+        _tell(each.destination.name, each.outcome, each.queue.count())
     if not pushes and not queues.owed_sessions():
         output.say("Nothing is owed.")
-    return not any(each.failure for each in pushes)
+    return not any(each.outcome.failure for each in pushes)
+
+
+def _tell(name: str, outcome: "PushOutcome", still_owed: int) -> None:
+    from archiver.transfer import exposure
+
+    for message in outcome.vanished:
+        output.warn(message)
+    _tell_of_held(name, Counter(outcome.held.values()))
+    if outcome.exposed:
+        output.warn(exposure.describe(count(len(outcome.exposed), "session"), name))
+    if outcome.failure:
+        output.warn(f"{count(still_owed, 'snapshot')} still owed: {describe(outcome.failure)}")
+    if outcome.sent:
+        output.say(f"{name}: sent {count(outcome.sent, 'snapshot')}.")
+    elif not outcome.failure:
+        output.say(f"{name}: nothing is owed.")
 
 
 def _tell_of_held(name: str, held: "Counter[Hold]") -> None:

@@ -92,6 +92,10 @@ class GuardedStorage(Storage):
         self._call("prepare", lambda storage: storage.prepare(first_time=first_time))
 
     @property
+    def allows_processes(self) -> bool:  # type: ignore[override]
+        return self.open()[1].allows_processes
+
+    @property
     def is_durable(self) -> bool:
         return self.open()[1].durable
 

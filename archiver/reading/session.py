@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from archiver.agents.contract import Agent
@@ -13,6 +12,7 @@ from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.plugin_host import agents
 from archiver.reading.divergence import Choice, choose, describe
+from archiver.system.caching import cached_property
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
 if TYPE_CHECKING:

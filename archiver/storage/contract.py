@@ -18,6 +18,8 @@ class Storage(ABC):
     durable = True
     """False if objects may vanish by themselves, so that they never count as a safe copy."""
 
+    allows_processes = False
+    """True if several processes may put at once, which speeds up a large push, copy or export."""
     required_modules: tuple[str, ...] = ()
     """Modules that it needs and its own package does not bring. `status` notices if one goes."""
     harmless_options: tuple[str, ...] = ()

@@ -19,6 +19,8 @@ class FolderStorage(Storage):
     Files are private to their owner, unless the root folder is one that its group can write in.
     """
 
+    allows_processes = True
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.abspath(root)
         self._shared = disk.is_shared(self.root)

@@ -1,34 +1,28 @@
 """Giving each destination what it is owed."""
 
-import threading
 import time
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound, StorageError, describe
-from archiver.format import keys, log
-from archiver.format.archive import Contents, StoredSession
-from archiver.format.manifest import Manifest
+from archiver.errors import AccessDenied, ArchiverError, NotFound, describe
+from archiver.format import keys
 from archiver.plugin_host import guard
 from archiver.settings.environment import URL_VARIABLE
 from archiver.settings.policy import Policy
 from archiver.settings.schema import DestinationSettings
-from archiver.state import decisions, notices, problems, store
-from archiver.state.sessions import SessionState
-from archiver.system import progress
-from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-from archiver.transfer import exposure, membership, permission, queueing
+from archiver.state import decisions, problems
+from archiver.system import processes, progress
+from archiver.system.threads import Background
+from archiver.transfer import membership, queueing
 from archiver.transfer.destinations import Destination
-from archiver.transfer.permission import Gate, Hold, Request
-from archiver.transfer.receipts import Receipt
-from archiver.transfer.upload import SessionUpload
+from archiver.transfer.sending import PushOutcome, Sender
 
 RETRY_PAUSES = (1, 2, 3, 4, 5, 5, 10, 10, 10, 10)
 _RETRY_SECONDS = 60
 _MANY_SESSIONS = 20
-_REQUESTS = {request.value: request for request in Request}
+_SECONDS_PER_SNAPSHOT = 0.0015
+"""Less than one takes, since each helper process must first load the storage's library."""
 
 
 def push_all(pushes: list["Push"], advance: progress.Advance = progress.ignore) -> None:
@@ -61,22 +55,11 @@ class Push:
             settings = DestinationSettings(url=given.url, options=options)
             destination = replace(destination, settings=settings)
         self.destination, self.queue = destination, destination.queue
-        self.sent = 0
-        self.failure: Exception | None = None
-        self.held: dict[str, Hold] = {}
-        """By session, why snapshots that were queued may no longer go."""
-        self.exposed: set[str] = set()
-        """The sessions of which the destination has text that would now be masked."""
-        self.vanished: list[str] = []
-        """A message for each snapshot that was queued, and is no longer in the store."""
+        self.outcome = PushOutcome()
         self._policy = policy
         self._trusted = trust_environment
-        self._masker = destination.masker()
         self._storage = destination.storage()
         self._archive = destination.open(self._storage)
-        self._is_marked = False
-        self._asking = threading.Lock()
-        self._backdated_users: set[str] = set()
 
     def warm_up(self) -> None:
         """Load the plugin and its client now, so that the upload need not wait for them."""
@@ -103,7 +86,7 @@ class Push:
     def _retry(self) -> None:
         deadline = time.monotonic() + _RETRY_SECONDS
         for pause in RETRY_PAUSES:
-            if not guard.is_outage(self.failure) or time.monotonic() + pause > deadline:
+            if not guard.is_outage(self.outcome.failure) or time.monotonic() + pause > deadline:
                 return
             time.sleep(pause)
             with self.queue.lock():
@@ -117,41 +100,46 @@ class Push:
     def attempt(
         self, advance: progress.Advance = progress.ignore, *, only_due: bool = False
     ) -> None:
-        """Try once to upload all that is owed, and keep `failure` and the status up to date."""
-        self.failure = None
-        self._refused_users: set[str] = set()
-        self._deleted: dict[str, set[str]] = {}
+        """Try once to upload all that is owed, and keep `outcome` and the status up to date."""
+        outcome = self.outcome
+        outcome.failure = None
         if owed := queueing.due(self.queue) if only_due else self.queue.owed():
-            terms = permission.terms_of(self.queue.id, self._policy)
-            self._terms = terms._replace(added_ns=self.queue.addressee().since)
             try:
-                self._connect()
-                self._absent = self._absent_sessions(owed)
-                jobs = ((store.state_of(session), ids) for session, ids in owed.items())
-                for tally in in_order(self._push_session, jobs, NETWORK_WORKERS, _weight):
-                    self.sent += tally["sent"]
-                    advance(tally.total())
-                while self._backdated_users:
-                    self._archive.mark_backdated(self._backdated_users.pop())
+                self._send(owed, advance)
             except (ArchiverError, OSError) as error:
-                self.failure = error
+                outcome.failure = error
             finally:
                 self._storage.close()
-        if self.failure:
-            urgent = not guard.is_outage(self.failure)
-            problems.report(self.queue.topic, describe(self.failure), urgent=urgent)
+        if outcome.failure:
+            urgent = not guard.is_outage(outcome.failure)
+            problems.report(self.queue.topic, describe(outcome.failure), urgent=urgent)
         elif owed or not self.queue.owed():
             problems.clear(self.queue.topic)
 
-    def _connect(self) -> None:
+    def _send(self, owed: dict[str, list[str]], advance: progress.Advance) -> None:
+        must_exist = self._connect()
+        sender = Sender(
+            self.destination, self._storage, self._policy, self._absent_sessions(owed), must_exist
+        )
+        seconds = _SECONDS_PER_SNAPSHOT if self._storage.allows_processes else 0
+        jobs = list(owed.items())
+        for each in processes.spread(sender.send_all, jobs, lambda job: seconds * len(job[1])):
+            self.outcome.add(each)
+            advance(each.sent + each.not_needed)
+        while self.outcome.backdated_users:
+            self._archive.mark_backdated(self.outcome.backdated_users.pop())
+
+    def _connect(self) -> bool:
+        """Tell whether the destination has been written to before, and so must be there."""
         self._check_address()
         place = self.destination.place
-        self._must_exist = decisions.is_set_up(place) and self._storage.is_durable
-        self._storage.prepare(first_time=not self._must_exist)
+        must_exist = decisions.is_set_up(place) and self._storage.is_durable
+        self._storage.prepare(first_time=not must_exist)
         # A destination in the system's settings, or a hand-written one, was never joined.
         if membership.has_stock_login(self._policy) and not self.destination.is_from_environment:
             membership.refuse_shared_login(self._archive, self._policy)
             membership.join(self._archive, keys.name_of(self._policy.user))
+        return must_exist
 
     def _check_address(self) -> None:
         """Never let one project's environment choose where the others' sessions go."""
@@ -180,119 +168,3 @@ class Push:
         except (AccessDenied, NotFound):
             return set()
         return {(user, session) for session in owed.keys() - there}
-
-    def _push_session(self, job: tuple[SessionState, list[str]]) -> Counter[str]:
-        state, snapshot_ids = job
-        local, tally = store.session_of(state), Counter[str]()
-        gate, receipt = Gate(local), Receipt.load(self.queue.id, local.name)
-        upload, uploading_as = None, None
-        for snapshot_id in snapshot_ids:
-            entry = self.queue.entry(local.name, snapshot_id)
-            user = entry.user or self._policy.user
-            request = _REQUESTS.get(entry.request, Request.NEW)
-            if user in self._refused_users:
-                continue
-            try:
-                manifest = self._allowed(local, gate, snapshot_id, request)
-                if manifest and user != uploading_as:
-                    upload, uploading_as = self._start(local, user, receipt), user
-                sent = False
-                if manifest and upload:
-                    sent = self._send(upload, manifest, user, request)
-                    receipt.save(self.queue.id, local.name)
-                self.queue.remove(local.name, snapshot_id)
-                tally["sent" if sent else "not needed"] += 1
-            except AccessDenied as error:  # another user's prefix may still be open
-                self.failure = error
-                self._refused_users.add(user)
-            except Damaged as error:  # one damaged snapshot must not hold back the rest
-                if snapshot_id in self.queue.owed_of(local.name):
-                    self.failure = ArchiverError(f"{error}; run `archiver verify --repair`")
-        return tally
-
-    def _allowed(
-        self, local: StoredSession, gate: Gate, snapshot_id: str, request: Request
-    ) -> Manifest | None:
-        """Return a queued snapshot's manifest, if it still exists and may still go."""
-        try:
-            manifest = local.read_manifest(keys.manifest_key(snapshot_id))
-        except Damaged:
-            if snapshot_id in local.manifests():
-                raise
-            self._tell_of_vanished(local.name, snapshot_id)
-            return None
-        if hold := gate.why_held(manifest, self.destination.place, self._terms, request):
-            self.held[local.name] = hold
-            return None
-        return manifest
-
-    def _tell_of_vanished(self, session: str, snapshot_id: str) -> None:
-        if snapshot_id in self.queue.owed_of(session):  # otherwise it was just deleted
-            message = (
-                f"{session}@{snapshot_id} is no longer in the local store, so it cannot go to "
-                f"{self.destination.name}; `archiver save` saves the session again"
-            )
-            self.vanished.append(message)
-            notices.tell_once(f"{session}~{snapshot_id}", message)
-
-    def _start(self, local: StoredSession, user: str, receipt: Receipt) -> SessionUpload | None:
-        """Ask what the destination has of a session. Return None if its owner deleted it there."""
-        remote = self._archive.session(keys.name_of(user), local.name)
-        listed = self._list(remote)
-        if listed and not listed.manifests and local.name in self._deleted_by(remote.user):
-            decisions.Decisions(local.name).mark_deleted_from(self.destination.place)
-            self.held[local.name] = Hold.DELETED
-            return None
-        return SessionUpload(local, remote, self._masker, receipt, listed)
-
-    def _list(self, remote: StoredSession) -> Contents | None:
-        if self.destination.settings.write_only:
-            return None
-        if (remote.user, remote.name) in self._absent:
-            return Contents({}, [])
-        try:
-            return remote.contents()
-        except AccessDenied:  # an identity that may only put
-            return None
-        except NotFound as error:
-            if self._must_exist:
-                raise StorageError(
-                    f"{error}; if it is gone for good, run `archiver destination add` again"
-                ) from error
-            return Contents({}, [])  # the first put makes it
-
-    def _deleted_by(self, user: str) -> set[str]:
-        with self._asking:
-            if user not in self._deleted:
-                try:
-                    self._deleted[user] = self._archive.deleted_sessions(user)
-                except (AccessDenied, NotFound):
-                    self._deleted[user] = set()
-            return self._deleted[user]
-
-    def _send(self, upload: SessionUpload, manifest: Manifest, user: str, request: Request) -> bool:
-        from archiver.plugin_host import registry
-
-        sent = upload.send(manifest, user)
-        if not self._is_marked:
-            decisions.mark_set_up(self.destination.place, self._storage.modules())
-            self._is_marked = True
-        if not sent and request is Request.NEW:  # a push was killed before it could tell plugins
-            sent = upload.masker.mask_manifest(manifest)
-        if sent and log.is_backdated(manifest.id):
-            self._backdated_users.add(keys.name_of(user))
-        if sent:
-            registry.load().announce_stored(sent.snapshot, self.destination.name)
-        if upload.is_exposed:
-            self._tell_of_exposure(keys.name_of(manifest.session_id), upload.masker.fingerprint)
-        # Sending an old snapshot again does not take the old text away.
-        return bool(sent) and (request is Request.NEW or not upload.is_exposed)
-
-    def _tell_of_exposure(self, session: str, masking: str) -> None:
-        self.exposed.add(session)
-        message = exposure.describe(f"session {session}", self.destination.name)
-        notices.tell_once(f"{session}~{self.queue.id}~{masking}", message)
-
-
-def _weight(job: tuple[SessionState, list[str]]) -> int:
-    return sum(stamp.size for stamp in job[0].stamps.values())

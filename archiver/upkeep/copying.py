@@ -96,12 +96,16 @@ class Copy:
                 else:
                     outcome.already_there += 1
             with progress.bar("copying", len(jobs), " sessions") as advance:
-                for each in processes.spread(self._copy_all, jobs, _seconds_for):
+                for each in processes.spread(self._copy_all, jobs, self._seconds_for):
                     outcome.add(each)
                     advance(1)
         if self._destination:
             self._finish(outcome)
         return outcome
+
+    def _seconds_for(self, job: _CopyJob) -> float:
+        objects = max(len(job.contents.manifests), len(job.contents.segments))
+        return _SECONDS_PER_SNAPSHOT * objects if self.target.storage.allows_processes else 0
 
     def _users(self) -> list[str]:
         return self._source.chosen_users(self._filters.user)
@@ -294,7 +298,3 @@ def _is_encrypted(contents: Contents) -> bool:
 
 def _weight(job: _CopyJob) -> int:
     return len(job.contents.segments) * _USUAL_SEGMENT_SIZE
-
-
-def _seconds_for(job: _CopyJob) -> float:
-    return _SECONDS_PER_SNAPSHOT * max(len(job.contents.manifests), len(job.contents.segments))

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ import psutil
 import pytest
 
 from tests.support.machine import eventually, is_about_sessions
+
+_REQUEST = re.compile(rb"(PUT|GET|HEAD|POST) /\S* HTTP/")
 
 
 def program(*names):
@@ -297,7 +300,9 @@ def answering(answer):
 class Relay:
     """Forwards to a server, or else is `down`, `silent`, does a `reset`, or gives a set answer."""
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, delay=0):
+        """`delay` is added to each request, in seconds."""
+        self._delay = delay
         self._upstream = ("127.0.0.1", int(upstream.rpartition(":")[2]))
         self._port = free_port()
         self.endpoint = f"http://127.0.0.1:{self._port}"
@@ -309,7 +314,7 @@ class Relay:
 
     @property
     def requests(self):
-        return sum(bool(re.match(rb"(PUT|GET|HEAD|POST) /\S* HTTP/", sent)) for sent in self.sent)
+        return sum(bool(_REQUEST.match(sent)) for sent in self.sent)
 
     def become(self, mode):
         for each in self._sockets:
@@ -333,6 +338,8 @@ class Relay:
         with suppress(OSError):
             if mode == "working":
                 self._sockets.append(server := socket.create_connection(self._upstream))
+                for each in (server, connection):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(
                     target=self._copy, args=(server, connection, []), daemon=True
                 ).start()
@@ -349,10 +356,11 @@ class Relay:
                 connection.sendall(f"{head}\r\n\r\n{body}".encode())
                 connection.shutdown(socket.SHUT_WR)
 
-    @staticmethod
-    def _copy(source, target, record):
+    def _copy(self, source, target, record):
         with suppress(OSError):
             while block := source.recv(1 << 16):
                 record.append(block)
+                if self._delay and _REQUEST.match(block):
+                    time.sleep(self._delay)
                 target.sendall(block)
             target.shutdown(socket.SHUT_WR)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from archiver.errors import Damaged
 from archiver.format import keys
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.state import decisions
+from archiver.system.caching import cached_property
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer.masking import masker as masking
 from archiver.transfer.masking.copies import Copies

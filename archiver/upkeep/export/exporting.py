@@ -77,11 +77,14 @@ class Export:
         outcome.faults = list(dict.fromkeys(outcome.faults))
         return outcome
 
+    def _seconds_for(self, job: _ExportJob) -> float:
+        return _size(job.part) / _BYTES_PER_SECOND if self._target.allows_processes else 0
+
     def _write(self, plans: list["_Plan"], jobs: list[_ExportJob], outcome: ExportOutcome) -> None:
         by_user = {plan.user: plan for plan in plans}
         with progress.bar("exporting", sum(_size(job.part) for job in jobs)) as advance:
             writer = _Writer(self._source, self._target, self._exclude)
-            for part, rows, faults in processes.spread(writer.write_all, jobs, _seconds_for):
+            for part, rows, faults in processes.spread(writer.write_all, jobs, self._seconds_for):
                 by_user[part.user].rows[part.name] = rows
                 outcome.written |= {(part.user, row.session_id) for row in rows}
                 outcome.faults += faults
@@ -243,7 +246,3 @@ class _MessageFiles:
 
 def _size(part: ExportPart) -> int:
     return sum(member.size for member in part.sessions)
-
-
-def _seconds_for(job: _ExportJob) -> float:
-    return _size(job.part) / _BYTES_PER_SECOND

@@ -49,6 +49,7 @@ def _md5(data: bytes) -> str:
 class GcsStorage(archiver.Storage):
     """A prefix in a bucket."""
 
+    allows_processes = True
     required_modules = ("gcsfs",)
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:

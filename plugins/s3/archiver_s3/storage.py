@@ -26,6 +26,7 @@ _DIRECTORY_BUCKET = "--x-s3"
 class S3Storage(archiver.Storage):
     """A prefix in a bucket. An option that starts with a capital is a parameter of PutObject."""
 
+    allows_processes = True
     harmless_options = ("region", "credentials")
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
