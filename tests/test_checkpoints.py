@@ -7,10 +7,11 @@ import time
 import pytest
 
 import archiver
+from archiver.capture import spool, tickets, worker
 from archiver.format import checkpoints, cutting, keys
 from archiver.system.text import byte_size
 from archiver.transfer import queueing
-from tests.support.inside import finish_turn
+from tests.support.inside import finish_turn, run_hook
 from tests.support.machine import everything_in, files_in, manifests_in
 
 
@@ -33,12 +34,18 @@ def test_a_turn_is_saved_by_its_own_worker(machine, session):
     assert machine.get(session.id) == session.data
 
 
-@pytest.mark.parametrize("seconds", [0.05, 0.9])
-def test_a_row_and_a_file_that_come_just_after_the_hook_are_in_it(machine, session, seconds):
-    machine.hook(session, "Stop")
-    time.sleep(seconds)
+@pytest.mark.parametrize("is_after_first_look", [False, True])
+def test_a_row_and_a_file_that_come_just_after_the_hook_are_in_it(
+    machine, session, monkeypatch, is_after_first_look
+):
+    monkeypatch.setattr(spool, "start_worker", lambda *arguments, **options: None)
+    assert run_hook(session.payload("Stop")) == 0
+    after = worker.Worker(turn=tickets.header_of(*spool.waiting()))
+    if is_after_first_look:
+        after.seal()
     session.replies("A late reply.").tool_result("late.txt", b"A late result.")
-    machine.settle()
+    after.seal()
+    after.push()
 
     assert len(manifests_in(machine.store)) == 1
     assert "A late result." in everything_in(machine.store)

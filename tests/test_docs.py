@@ -48,6 +48,13 @@ def test_the_commands_pages_examples_run_in_order(machine, example):
         assert expected in printed
 
 
+def test_the_readmes_output_is_real(machine, example):
+    machine("save", env={"ARCHIVER_USER": "dev"})
+    typed, _, output = docs.blocks("../README.md", "text")[0].partition("\n")
+
+    assert machine.shell(typed.removeprefix("$ ")).strip() == output.strip()
+
+
 def test_the_examples_of_ci_and_encryption_run(machine, example, acme):
     program("age-keygen")
     set_up, last_step = map(acme, docs.section("teams.md", "CI and containers"))

@@ -48,7 +48,7 @@ def test_a_format_1_archive_opens_whole(machine, kind):
 
 
 LATER = Path(__file__).with_name("format1_later")
-"""An archive with the optional fields, a held checkpoint, every kind of mark and all three agents."""
+"""It has the optional fields, a held checkpoint, every kind of mark and all three agents."""
 
 
 @pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini"])

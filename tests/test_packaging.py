@@ -110,10 +110,25 @@ def test_the_tutorial_works_as_written(machine, session, install):
     start, use = docs.blocks("plugin-tutorial.md", "sh")
     [code] = docs.blocks("plugin-tutorial.md", "python")
 
-    assert "0 failed" in machine.shell(start)
+    printed = machine.shell(start)
+    assert "0 failed" in printed and " passed in " in printed
     (machine.project / "archiver-shelf" / "archiver_shelf" / "__init__.py").write_text(code)
 
     assert session.id in machine.shell(use)
+
+
+def test_the_readmes_plugin_works_as_written(machine, session, install):
+    install("uv", "wheel")
+    (folder := machine.project / "nas").mkdir()
+    for language in ("python", "toml"):
+        [text] = docs.blocks("../README.md", language)
+        name = text.partition("\n")[0].removeprefix("# ")
+        (folder / name).write_text(text.replace("/mnt/nas", str(machine.home)))
+
+    machine("plugins", "install", "./nas")
+    machine.hook(session, env={"ARCHIVER_URL": "nas://team", "ARCHIVER_WAIT": "1"})
+
+    assert machine.get(session.id, "--from", machine.home / "team") == session.data
 
 
 def test_installing_a_plugin_never_replaces_archiver(machine, install, sources):

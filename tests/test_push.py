@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import termios
 import time
+from functools import partial
 
 import pytest
 
@@ -365,7 +366,7 @@ def test_a_long_push_shows_progress_only_on_a_terminal(machine, session, bucket)
         ):  # as if a worker were slow
             command = [*machine.program, "push", "--all"]
             process = subprocess.Popen(command, env=machine.env, stderr=stderr)
-            eventually(lambda: is_waiting_for_a_lock(process))
+            eventually(partial(is_waiting_for_a_lock, process))
             time.sleep(0.6)  # a bar shows only after half a second
         shown.append(process.communicate()[1])
 

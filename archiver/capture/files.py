@@ -50,7 +50,8 @@ class Baseline:
         self._stored = stored
         self._root = home.path("store", stored.prefix)
         self.files = {file.path: file for file in manifest.files} if manifest else {}
-        self._by_content = {keys.undated(s.key): s for s in (manifest.segments if manifest else ())}
+        segments = manifest.segments if manifest else []
+        self._by_content = {keys.undated(segment.key): segment for segment in segments}
 
     def sound(self, segment: Segment) -> Segment | None:
         """Return a segment as it is on disk now; None if it is missing or damaged."""

@@ -86,7 +86,7 @@ def connect(
     connecting.connect(name, destination, user, output.warn, must_write=must_write)
     where = f"{without_credentials(destination.url)} (destination {name!r})"
     if destination.read_only:
-        output.say(f"This identity may only read {where}, so nothing is sent there.")
+        output.say(f"Your credentials may only read {where}, so nothing is sent there.")
         return
     output.say(f"New snapshots go to {where}. `archiver push --all` sends the older ones.")
     if destination.recipients:
@@ -100,7 +100,7 @@ def connect(
             f"To send all projects, run: archiver {widen} --projects '*'"
         )
     if destination.write_only:
-        output.say("This identity may only put, so readers leave the destination out.")
+        output.say("Your credentials may only put objects there, so `search` and `get` skip it.")
 
 
 def _absolute(path: str) -> str:

@@ -85,6 +85,16 @@ def new(name: str, is_agent: bool) -> None:
     )
 
 
+@command.command("test")
+@click.argument("project", metavar="FOLDER", type=click.Path(exists=True, file_okay=False))
+def run_tests(project: str) -> None:
+    """Run a plugin's own tests beside archiver. The first time, this installs pytest there."""
+    from archiver.plugin_host import installing
+
+    if installing.run_tests(project):
+        raise click.exceptions.Exit(1)
+
+
 def _check_command(scheme: str) -> str:
     scratch = Path(f"archiver-{scheme}", "scratch").absolute().as_posix()
     return shells.of_user().join(["plugins", "check", f"{scheme}://{scratch}"])

@@ -13,7 +13,6 @@ from archiver.reading.pages.labels import local_time
 from archiver.reading.reader import Reader
 from archiver.system import times
 from archiver.system.text import byte_size, count, one_line
-from archiver.system.threads import CPU_WORKERS, in_order
 
 if TYPE_CHECKING:
     from archiver.upkeep.removal import Removal
@@ -51,29 +50,7 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
     """Show what would go, ask, and remove it."""
     from archiver.upkeep import removal
 
-    remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
-    sizes = list(
-        in_order(
-            lambda s: room.of_session(s.stored, s.contents.manifest_keys), sessions, CPU_WORKERS
-        )
-    )
-    rows = [
-        (
-            f"{each.stored.user}/{each.stored.name}",
-            one_line((used.newest and used.newest.title) or "", 40),
-            len(checkpoints.unheld(each.contents.manifests)),
-            byte_size(used.size) if used.newest else "",
-            local_time(keys.timestamp(each.newest)),
-            copies,
-        )
-        for each, used, copies in zip(sessions, sizes, remaining, strict=True)
-    ]
-    headers = ["session", "title", "snapshots", "size", "newest", ""]
-    output.say(
-        output.table(rows, headers, numbers=["snapshots", "size"], optional=["snapshots", "newest"])
-    )
-    if total := sum(used.size for used in sizes):
-        output.say(f"That frees {byte_size(total)}.")
+    _show(archive, sessions)
     for_good = ", for good" if archive.is_local else ""
     output.confirm(
         f"Remove {count(len(sessions), 'session')} from {archive.name}{for_good}?", yes=yes
@@ -85,6 +62,31 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
 
         if kept := old_versions.what_remains(archive, [each.stored for each in sessions]):
             output.warn(kept)
+
+
+def _show(archive: Archive, sessions: "list[Removal]") -> None:
+    def measure(each: "Removal") -> room.Room:
+        return room.of_session(each.stored, each.contents.manifest_keys)
+
+    remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
+    rooms = list(archive.map(measure, sessions))
+    rows = list(map(_row, sessions, rooms, remaining))
+    headers = ["session", "title", "snapshots", "size", "newest", ""]
+    numbers, optional = ["snapshots", "size"], ["snapshots", "newest"]
+    output.say(output.table(rows, headers, numbers=numbers, optional=optional))
+    if total := sum(each.size for each in rooms):
+        output.say(f"That frees {byte_size(total)}.")
+
+
+def _row(session: "Removal", used: room.Room, what_remains: str) -> list[object]:
+    return [
+        f"{session.stored.user}/{session.stored.name}",
+        one_line(used.newest.title or "", 40) if used.newest else "",
+        len(checkpoints.unheld(session.contents.manifests)),
+        byte_size(used.size) if used.newest else "",
+        local_time(keys.timestamp(session.newest)),
+        what_remains,
+    ]
 
 
 def _other_copies(sessions: "list[Removal]") -> list[str]:

@@ -1,5 +1,7 @@
 """`archiver verify`"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from archiver import api
@@ -7,6 +9,9 @@ from archiver.commands import options, output
 from archiver.errors import ArchiverError, describe
 from archiver.reading.reader import Reader
 from archiver.system.text import count
+
+if TYPE_CHECKING:
+    from archiver.upkeep.verify import Verdict
 
 
 @click.command("verify", cls=output.Command)
@@ -33,16 +38,21 @@ def command(reader: Reader, repair: bool, user: str | None) -> None:
                 sound = False
                 continue
             output.tell_if_confined(archive)
-            for repaired in sorted(verdict.repairs):
-                output.say(f"Repaired: {repaired}")
-            for fault in sorted(verdict.faults):
-                output.warn(fault)
-            for key in sorted(verdict.unnamed):
-                output.say(f"No manifest names segment {key} in {archive.name}.")
-            faults = count(len(verdict.faults), "fault") + ("" if repair else "; try --repair")
-            checked = count(verdict.snapshots, "snapshot"), count(verdict.segments, "segment")
-            outcome = faults if verdict.faults else "all whole"
-            output.say(f"{archive.name}: {', '.join(checked)}: {outcome}.")
+            _tell(archive.name, verdict, repair=repair)
             sound = sound and not verdict.faults
     if not sound:
         raise click.exceptions.Exit(1)
+
+
+def _tell(name: str, verdict: "Verdict", *, repair: bool) -> None:
+    for repaired in sorted(verdict.repairs):
+        output.say(f"Repaired: {repaired}")
+    for fault in sorted(verdict.faults):
+        output.warn(fault)
+    for key in sorted(verdict.unnamed):
+        output.say(f"No manifest names segment {key} in {name}.")
+    outcome = "all whole"
+    if verdict.faults:
+        outcome = count(len(verdict.faults), "fault") + ("" if repair else "; try --repair")
+    checked = f"{count(verdict.snapshots, 'snapshot')}, {count(verdict.segments, 'segment')}"
+    output.say(f"{name}: {checked}: {outcome}.")

@@ -23,6 +23,13 @@ def install(arguments: list[str]) -> None:
         _pip("install", "--constraint", str(constraints), *arguments)
 
 
+def run_tests(project: str) -> int:
+    """Run pytest where archiver is, which `uv tool` and pipx keep off the PATH."""
+    if not find_spec("pytest"):
+        install(["pytest"])
+    return subprocess.run([sys.executable, "-P", "-m", "pytest", project], check=False).returncode
+
+
 def require_extra(extra: str, module: str) -> None:
     """If an extra's module is missing, say how to add it, however archiver was installed."""
     if not find_spec(module):

@@ -112,9 +112,7 @@ class Archives:
             ref = Ref.parse(self._latest(replace(within, user=ref.user or within.user)))
         matches = self._matching(ref, within)
         if not matches and not ref.is_an_id:
-            for named in self.each(lambda archive: titles.sessions_named(archive, ref.text)):
-                for other in named:
-                    matches |= self._matching(Ref.parse(other), within)
+            matches = self._with_title(ref.text, within)
         if len(matches) > 1:
             raise ref.ambiguous(matches)
         if not matches:
@@ -125,6 +123,12 @@ class Archives:
             )
         [session] = matches.values()
         return session
+
+    def _with_title(self, title: str, within: Filters) -> dict[str, Session]:
+        matches: dict[str, Session] = {}
+        for ref in chain(*self.each(lambda archive: titles.sessions_named(archive, title))):
+            matches |= self._matching(Ref.parse(ref), within)
+        return matches
 
     def _matching(self, ref: Ref, within: Filters) -> dict[str, Session]:
         sessions = self._candidates(ref)

@@ -105,20 +105,30 @@ class History:
 
     def _unseen(self, data: bytes, snapshot_id: str) -> Line | None:
         found = self._parse_next(data)
-        new, named = [], False
+        new, has_id = [], False
         for row in found:
-            named = named or bool(row.id)
+            has_id = has_id or bool(row.id)
             if not row.id or self.seen.add(row.id):
                 new.append(row)
-        if not named and self._replaced and self._replaced[hash(data)]:
-            self._replaced[hash(data)] -= 1
+        is_repeat = not new if has_id else self._was_replaced(data)
+        if is_repeat:
             return None
-        for row in new:
+        self._follow_context(new, snapshot_id)
+        return Line(data, new, snapshot_id)
+
+    def _was_replaced(self, data: bytes) -> bool:
+        """Tell whether a line with no id is one that the file had before it was rewritten."""
+        if not self._replaced or not self._replaced[hash(data)]:
+            return False
+        self._replaced[hash(data)] -= 1
+        return True
+
+    def _follow_context(self, rows: list[Row], snapshot_id: str) -> None:
+        for row in rows:
             if row.usage and (self._path or not row.subagent):
                 self._tokens = row.usage.context_size
             elif row.compaction:
                 self._complete(row.compaction, snapshot_id)
-        return Line(data, new, snapshot_id) if new or not named else None
 
     def _complete(self, compaction: Compaction, snapshot_id: str) -> None:
         """Add what the row does not say, from the last request and from the hook before it."""

@@ -125,19 +125,16 @@ class Story:
     def _parts_of(self, message: Message, compaction: int | None) -> Iterator[Text | Boundary]:
         if message.row.compaction:
             yield _boundary(message, compaction)
-        texts: list[tuple[Text, list[str]]] = []
-        for entry in message.entries:
-            if not (entry.continued and texts):
-                pieces: list[str] = []
-                texts.append((Text(message.id, entry, message.row.time, pieces), pieces))
-            texts[-1][1].append(entry.text)
-        for text, _ in texts:
-            if text.entry.kind is Kind.REPLY and not text.entry.text.strip():
-                continue
-            is_pasted = text.entry.image and text.entry.kind is not Kind.RESULT
-            if self.view.tools or text.entry.kind in _SPOKEN or is_pasted:
-                yield text
-                yield from self._full_output(text)
+        for text in filter(self._is_shown, _texts_of(message)):
+            yield text
+            yield from self._full_output(text)
+
+    def _is_shown(self, text: Text) -> bool:
+        entry = text.entry
+        if entry.kind is Kind.REPLY and not entry.text.strip():
+            return False
+        is_pasted = entry.image is not None and entry.kind is not Kind.RESULT
+        return self.view.tools or entry.kind in _SPOKEN or is_pasted
 
     def _full_output(self, text: Text) -> Iterator[Text]:
         """A long result holds only its start, and names the file that has it all."""
@@ -165,6 +162,18 @@ class _FilePieces:
 
     def __iter__(self) -> Iterator[str]:
         return messages.text_pieces(self.session, self.segments)
+
+
+def _texts_of(message: Message) -> list[Text]:
+    """Join each long text's pieces."""
+    texts: list[Text] = []
+    pieces: list[str] = []
+    for entry in message.entries:
+        if not (entry.continued and texts):
+            pieces = []
+            texts.append(Text(message.id, entry, message.row.time, pieces))
+        pieces.append(entry.text)
+    return texts
 
 
 def _boundary(message: Message, number: int | None) -> Boundary:

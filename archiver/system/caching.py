@@ -2,15 +2,13 @@
 
 import functools
 import sys
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-T = TypeVar("T")
-
-if sys.version_info >= (3, 12):
+if TYPE_CHECKING or sys.version_info >= (3, 12):
     cached_property = functools.cached_property
 else:
 
-    class cached_property(functools.cached_property[T]):
+    class cached_property(functools.cached_property):
         """Python 3.11's has one lock for all instances, so that each would wait for the others."""
 
         def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -49,7 +49,7 @@ class Witness:
         self.failure: str | None = None
         """Why it cannot be asked. After one failure it is not asked again."""
         if destination.settings.write_only:
-            self.failure = f"{destination.name}: this identity may only put"
+            self.failure = f"{destination.name}: your credentials may only put objects there"
 
     def close(self) -> None:
         self._storage.close()

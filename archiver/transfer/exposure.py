@@ -36,9 +36,8 @@ def was_sent_unmasked(
         with suppress(Damaged):
             findings = masker.findings.get(piece.identity)
             text = piece.text(local.read)
-            masked = (
-                [stretch for secret in findings.secrets for stretch in secret] if findings else []
-            )
+            secrets = findings.secrets if findings else []
+            masked = [stretch for secret in secrets for stretch in secret]
             for (start, end), _ in copies.find(text.data[: text.start + size]):
                 if not any(left <= start < right or left < end <= right for left, right in masked):
                     return True

@@ -134,14 +134,7 @@ class SessionUpload:
         )
         sent = self._receipt.segments
         for identity, upload in zip(wanted, list(uploads), strict=True):
-            earlier = sent.get(identity, upload)
-            if earlier.segment.key != upload.segment.key:
-                self._receipt.snapshots = []
-            if earlier.masked < upload.masked and (
-                self._is_blind or earlier.segment.key in self._listed
-            ):
-                self._record_exposure()
-            sent[identity] = upload
+            self._record(identity, upload)
         files = [
             File.of(file.path, [sent[piece.identity].segment for piece in its_pieces])
             for file, its_pieces in zip(manifest.files, layout, strict=True)
@@ -150,6 +143,15 @@ class SessionUpload:
         return self.masker.mask_manifest(
             msgspec.structs.replace(manifest, files=files, masked=manifest.masked + masked)
         )
+
+    def _record(self, identity: str, upload: Sent) -> None:
+        earlier = self._receipt.segments.get(identity, upload)
+        if earlier.segment.key != upload.segment.key:
+            self._receipt.snapshots = []
+        may_still_be_there = self._is_blind or earlier.segment.key in self._listed
+        if earlier.masked < upload.masked and may_still_be_there:
+            self._record_exposure()
+        self._receipt.segments[identity] = upload
 
     def _ensure(self, piece: Piece, tags: Mapping[str, str]) -> Sent:
         masking, known = self.masker.fingerprint, self._receipt.segments.get(piece.identity)

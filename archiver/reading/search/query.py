@@ -107,13 +107,11 @@ class Query:
         stems = [word.stem.encode() for word in self.words]
         is_plain = all(stem.isascii() and b"'" not in stem and b'"' not in stem for stem in stems)
         folded = texts.lower() if is_plain and not terms.may_have_accents(texts) else _folded(texts)
-        found = list(enumerate(folded.split(blocks.SEPARATOR)))
+        each = folded.split(blocks.SEPARATOR)
         if side_by_side and is_plain:
             phrase = re.compile(self._phrase.encode())
-            return [index for index, text in found if phrase.search(text)]
-        for stem in stems:
-            found = [(index, text) for index, text in found if stem in text]
-        return [index for index, _ in found]
+            return [index for index, text in enumerate(each) if phrase.search(text)]
+        return _with_all_of(stems, each)
 
     def admits(self, passage: Passage) -> bool:
         if self._kind and passage.kind != self._kind:
@@ -147,6 +145,13 @@ class Query:
             if start >= found[-1][1]:
                 found.append((start, end))
         return found[1:]
+
+
+def _with_all_of(stems: list[bytes], texts: list[bytes]) -> list[int]:
+    indexes = list(range(len(texts)))
+    for stem in stems:
+        indexes = [index for index in indexes if stem in texts[index]]
+    return indexes
 
 
 def _folded(texts: bytes) -> bytes:

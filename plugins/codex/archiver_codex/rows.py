@@ -64,23 +64,26 @@ def _usage(info: dict[str, Any]) -> Usage | None:
 
 def _read_item(row: Row, item: dict[str, Any]) -> None:
     kind, call_id = text(item.get("type")), text(item.get("call_id")) or None
-    entries: list[Entry] = []
     if kind == "reasoning":
-        row.speaker, entries = Speaker.MODEL, entries_of(Kind.THINKING, _texts(item.get("summary")))
-    elif kind.endswith("_call"):
-        given = item.get("arguments") or item.get("input") or item.get("action")
-        arguments = spelled_out(record(given) or given)
-        tool = text(item.get("name")) or kind.removesuffix("_call")
         row.speaker = Speaker.MODEL
-        entries = entries_of(
-            Kind.CALL, arguments or " ", tool, call_id=call_id, edits=_edits(arguments)
-        )
+        row.entries = entries_of(Kind.THINKING, _texts(item.get("summary")))
+    elif kind.endswith("_call"):
+        row.speaker, row.entries = Speaker.MODEL, _call(item, call_id)
     elif kind.endswith("_output"):
-        output = text(item.get("output")) or _texts(item.get("output"))
-        wrapped = text(record(output).get("output"))  # as older versions wrote it
-        row.speaker = Speaker.USER
-        entries = entries_of(Kind.RESULT, wrapped or output or " ", call_id=call_id)
-    row.entries = entries
+        row.speaker, row.entries = Speaker.USER, _result(item, call_id)
+
+
+def _call(item: dict[str, Any], call_id: str | None) -> list[Entry]:
+    given = item.get("arguments") or item.get("input") or item.get("action")
+    arguments = spelled_out(record(given) or given)
+    tool = text(item.get("name")) or item["type"].removesuffix("_call")
+    return entries_of(Kind.CALL, arguments or " ", tool, call_id=call_id, edits=_edits(arguments))
+
+
+def _result(item: dict[str, Any], call_id: str | None) -> list[Entry]:
+    output = text(item.get("output")) or _texts(item.get("output"))
+    wrapped = text(record(output).get("output"))  # as older versions wrote it
+    return entries_of(Kind.RESULT, wrapped or output or " ", call_id=call_id)
 
 
 def _edits(patch: str) -> list[Edit]:

@@ -117,15 +117,17 @@ def _model_rows(own_id: str, said: str, message: Json) -> Iterator[Row]:
         window = 256_000 if model.startswith("gemma") else 1_048_576
         yield Row(usage=Usage(read, number(tokens.get("output")), own_id or None, model, window))
     for call in records(message.get("toolCalls")):
-        tool, arguments = text(call.get("name")), record(call.get("args"))
-        call_id, edits = text(call.get("id")), []
-        if tool in _EDITING_TOOLS and (path := text(arguments.get("file_path"))):
-            after = text(arguments.get("new_string") or arguments.get("content"))
-            edits = [Edit(path, text(arguments.get("old_string")), after)]
-        spelled = spelled_out(arguments) or " "
-        entries = entries_of(Kind.CALL, spelled, tool, call_id=call_id or None, edits=edits)
-        yield row(f"{own_id}/call {call_id}", entries)
+        yield row(f"{own_id}/call {text(call.get('id'))}", _call_entries(call))
         yield from _results(records(call.get("result")))
+
+
+def _call_entries(call: Json) -> list[Entry]:
+    tool, arguments, edits = text(call.get("name")), record(call.get("args")), []
+    if tool in _EDITING_TOOLS and (path := text(arguments.get("file_path"))):
+        after = text(arguments.get("new_string") or arguments.get("content"))
+        edits = [Edit(path, text(arguments.get("old_string")), after)]
+    call_id = text(call.get("id")) or None
+    return entries_of(Kind.CALL, spelled_out(arguments) or " ", tool, call_id=call_id, edits=edits)
 
 
 def _results(parts: list[Json]) -> Iterator[Row]:
