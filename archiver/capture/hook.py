@@ -12,17 +12,15 @@ from archiver.agents import event as events
 from archiver.agents import hook as agent_hooks
 from archiver.agents import names
 from archiver.agents.event import PRE_COMPACT, SESSION_END, SESSION_START, STOP, SUBAGENT_STOP
-from archiver.capture import exclusion, spool
+from archiver.capture import spool
 from archiver.capture.header import Header, new_capture_id
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
 from archiver.settings import environment
 from archiver.settings.policy import Policy
-from archiver.state import home, hook_memory, problems
-from archiver.state.decisions import Decisions
+from archiver.state import home, hook_memory
 from archiver.system import disk, native
 from archiver.system.text import one_line
-from archiver.transfer import queues
 from archiver.transfer.masking import fingerprints
 
 TYPE_CHECKING = False
@@ -69,6 +67,8 @@ def _agent_in(arguments: list[str]) -> str:
 
 
 def _fail(call: HookCall | None, error: BaseException) -> int:
+    from archiver.state import problems
+
     cause = one_line(describe(error))
     try:
         if not (call and call.ticket):
@@ -133,6 +133,10 @@ class HookCall:
         return self.hook.find(self.event.transcript_path, self.event.session_id)
 
     def _is_excluded(self, transcript: str) -> bool:
+        if not self.policy.exclude:
+            return False
+        from archiver.capture import exclusion
+
         return exclusion.is_plainly_excluded(
             self.hook, self.session, transcript, self.policy, self.event.project, self.event.cwd
         )
@@ -145,6 +149,8 @@ class HookCall:
             hook_memory.remember_window(self.session, given.model, size, subagent=is_subagent)
 
     def _retry_what_is_owed(self) -> None:
+        from archiver.transfer import queues
+
         if spool.waiting() or queues.owed_sessions():
             spool.start_worker()
 
@@ -247,6 +253,8 @@ class HookCall:
         """Only a compaction brings a session back, and one may be waiting in the spool."""
         if self.event.name == PRE_COMPACT or spool.waiting(self.session):
             return False
+        from archiver.state.decisions import Decisions
+
         return Decisions(self.session).is_deleted
 
     @property
