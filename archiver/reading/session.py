@@ -50,6 +50,33 @@ def read_ahead(segments: Iterable[tuple[StoredSession, Segment]]) -> Iterator[by
     return in_order(lambda it: it[0].read(it[1]), segments, CPU_WORKERS, lambda it: 2 * it[1].size)
 
 
+class _Segments:
+    """A session's segments, each from where it is nearest and newest. An older copy may expire."""
+
+    def __init__(self, snapshots: list[StoredSnapshot]) -> None:
+        self._best: dict[str, tuple[StoredSession, Segment]] = {}
+        self._preloaded: dict[str, bytes] = {}
+        for stored, manifest in sorted(snapshots, key=lambda each: each.stored.archive.is_local):
+            self._best |= {segment.digest: (stored, segment) for segment in manifest.segments}
+
+    def preload(self) -> None:
+        size = sum(segment.size for _, segment in self._best.values())
+        if self._preloaded or size > _MOST_PRELOADED:
+            return
+        for digest, (stored, segment) in self._best.items():
+            with suppress(Damaged):  # reading it meets this again
+                self._preloaded[digest] = stored.read(segment)
+
+    def read(self, segment: Segment) -> bytes:
+        stored, nearest = self._best[segment.digest]
+        return self._preloaded.get(segment.digest) or stored.read(nearest)
+
+    def read_all(self, segments: Iterable[Segment]) -> Iterator[bytes]:
+        if self._preloaded:
+            return map(self.read, segments)
+        return read_ahead(self._best[segment.digest] for segment in segments)
+
+
 class Session:
     """A session's snapshots. Two machines may each have saved their own copy of it."""
 
@@ -64,7 +91,6 @@ class Session:
         self._chosen_id: str | None = None
         self._is_named = False
         self.secrets_found = 0
-        self._preloaded: dict[str, bytes] = {}
         self.manifest_sizes: dict[str, int] = {}
         """By snapshot id, the sizes of the manifests that have been read."""
         self._mask: Callable[[Segment], bytes] | None = None
@@ -181,42 +207,26 @@ class Session:
         return sorted(filter(None, self._files))
 
     @cached_property
-    def _best(self) -> dict[str, tuple[StoredSession, Segment]]:
-        by_preference = sorted(
-            self.snapshots, key=lambda snapshot: snapshot.stored.archive.is_local
-        )
-        return {
-            s.digest: (stored, s) for stored, manifest in by_preference for s in manifest.segments
-        }
+    def _segments(self) -> _Segments:
+        return _Segments(self.snapshots)
 
     def read(self, segments: Iterable[Segment]) -> Iterator[bytes]:
-        """Read content from wherever it is nearest and newest: an older copy may have expired."""
         if self._mask:
             return map(self._mask, segments)
-        if self._preloaded:
-            return map(self._content, segments)
-        return read_ahead(self._best[segment.digest] for segment in segments)
+        return self._segments.read_all(segments)
 
-    def preload(self, most_bytes: int) -> None:
+    def preload(self) -> None:
         """Fetch a small session now, so that one thread can wait for it while another parses."""
-        if self._preloaded:
-            return
-        is_sound = all(isinstance(each, StoredSnapshot) for each in self._read.values())
-        if is_sound and sum(segment.size for _, segment in self._best.values()) <= most_bytes:
-            for digest, (stored, segment) in self._best.items():
-                with suppress(Damaged):  # reading it meets this again
-                    self._preloaded[digest] = stored.read(segment)
-
-    def _content(self, segment: Segment) -> bytes:
-        stored, nearest = self._best[segment.digest]
-        return self._preloaded.get(segment.digest) or stored.read(nearest)
+        if all(isinstance(each, StoredSnapshot) for each in self._read.values()):
+            self._segments.preload()
 
     def mask(self, rules: "Masker") -> Callable[[str], str]:
         """From now on, give the session masked. Return what masks a text taken from it."""
         from archiver.transfer.masking.session import SessionMasker, pieces
 
-        self.preload(_MOST_PRELOADED)  # each segment is read to learn from, and again to mask
-        masker = SessionMasker(rules, self.name, self._content)
+        self.preload()  # each segment is read to learn from, and again to mask
+        # A masker that referred to the session would keep it in memory until a full collection.
+        masker = SessionMasker(rules, self.name, self._segments.read)
         masker.learn(snapshot.manifest for snapshot in self.snapshots)
         by_content = {piece.segment.digest: piece for piece in masker.pieces.values()}
         self._mask = lambda segment: masker.mask(by_content[segment.digest]).content
@@ -239,7 +249,7 @@ def loaded_ahead(
         try:
             session = load(job)
             if size(job) and not archive.is_folder:
-                session.preload(_MOST_PRELOADED)
+                session.preload()
         except (Damaged, KeyNeeded) as error:
             return error
         return session

@@ -65,7 +65,9 @@ class SessionUpload:
             exposure.respect_redactions(source, manifests, self._target, self._contents)
         has_same_rules = receipt.masker == self._rules.fingerprint
         findings = receipt.findings if has_same_rules else {}
-        masker = SessionMasker(self._rules, source.name, self._read, findings)
+        # A masker that referred to this upload would keep it in memory until a full collection.
+        read = self._read_with_frame
+        masker = SessionMasker(self._rules, source.name, lambda it: read(it)[0], findings)
         if has_same_rules:
             masker.known.update(receipt.known)
         masker.learn(manifests)
@@ -105,9 +107,6 @@ class SessionUpload:
         archive.put_log_entry(there.snapshot, encrypted=bool(archive.cipher.suffix))
         receipt.record(manifest, is_as_sent=sent is not None)
         return sent
-
-    def _read(self, segment: Segment) -> bytes:
-        return self._read_with_frame(segment)[0]
 
     def _record_exposure(self) -> None:
         self.is_exposed = self._receipt.is_exposed = True
