@@ -16,6 +16,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+QUICK = "format1 hook install masking permission restore saving search sessions settings".split()
+"""The files of tests that run without --all."""
+NEED_OTHER_PROGRAMS = {"azure", "client", "corpus", "gcs", "s3", "sshd", "webdav"}
 ON_WINDOWS = "hook hostile_input restore saving search settings simulation systems".split()
 """The files of tests that run there too."""
 
@@ -31,11 +34,16 @@ def pytest_ignore_collect(collection_path):
     return None
 
 
+def is_quick(test):
+    is_slow = test.get_closest_marker("slow") or NEED_OTHER_PROGRAMS & set(test.fixturenames)
+    return test.path.stem.removeprefix("test_") in QUICK and not is_slow
+
+
 def pytest_collection_modifyitems(config, items):
-    unwanted = {"posix" if IS_WINDOWS else "windows"}
+    other_system = "posix" if IS_WINDOWS else "windows"
+    dropped = [item for item in items if item.get_closest_marker(other_system)]
     if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
-        unwanted.add("slow")
-    dropped = [item for item in items if any(map(item.get_closest_marker, unwanted))]
+        dropped += [item for item in items if item not in dropped and not is_quick(item)]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
 

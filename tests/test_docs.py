@@ -157,7 +157,7 @@ def test_the_architecture_page_has_the_layers_that_are_checked():
         for name in re.findall(r"\w+", str(layers["layers"]))
         if (ROOT / "archiver" / name).is_dir()
     ]
-    table = text_of("architecture.md").partition("## The code")[2]
+    table = text_of("architecture.md").partition("## The code")[2].partition("\n## ")[0]
 
     assert re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\| (`.*?) \|", table))) == folders
 

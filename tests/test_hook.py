@@ -382,6 +382,7 @@ def test_a_project_is_fixed_at_its_first_save(machine, session):
     assert [row["project"] for row in machine.json("list")] == ["/first", "/first"]
 
 
+@pytest.mark.slow
 def test_twenty_hooks_at_once_lose_nothing_while_workers_are_killed(machine, session, bucket):
     sessions = [session] * 20 + [machine.session().says(f"Number {n}") for n in range(20)]
     hooks = []

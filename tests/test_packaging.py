@@ -12,8 +12,6 @@ from tests.support import docs
 from tests.support.docs import ROOT
 from tests.support.servers import program
 
-pytestmark = pytest.mark.slow
-
 NEEDED_TO_REACH_THE_INDEX = (
     "PIP_",
     "UV_",

@@ -36,6 +36,7 @@ def test_a_projects_azure_account_gets_nothing(machine, session, azure, is_pinne
     machine.env[VARIABLE] = azure.connection_string()
     if is_pinned:
         machine("install", f"az://{name}/claude")
+        machine.settle()  # its worker has our account, and would upload the hook's snapshot
     else:
         machine.configure(f'[destinations.team]\nurl = "az://{name}/claude"')
 

@@ -24,10 +24,22 @@ def test_a_few_random_histories_keep_every_promise():
 
 @pytest.mark.parametrize("first_seed", range(10, 210, 50))
 @pytest.mark.posix
-@pytest.mark.slow
 def test_many_random_histories_keep_every_promise(first_seed):
     for seed in range(first_seed, first_seed + 50):
         simulate(seed)
+
+
+@pytest.mark.posix
+def test_a_session_that_outlives_expiry_stays_whole_by_building_on_no_old_segment(monkeypatch):
+    def simulate_all():
+        for seed in range(20):
+            simulate(seed, actions.AGEING, steps=50)
+
+    simulate_all()
+
+    monkeypatch.setattr(keys, "REUSE_DAYS", 1000)
+    with pytest.raises(AssertionError, match="hollow"):
+        simulate_all()
 
 
 @pytest.mark.parametrize("fault", ["crash", "full disk"])
@@ -45,7 +57,6 @@ def test_many_random_histories_keep_every_promise(first_seed):
     ],
 )
 @pytest.mark.posix
-@pytest.mark.slow
 def test_a_fault_at_each_write_and_each_call_loses_nothing(name, fault):
     for countdown in count():
         with world_of(seed=1) as world:
@@ -73,10 +84,6 @@ def drop_the_ticket_first(patch):
 
 def prune_what_is_owed(patch):
     patch.setattr(queues, "owed_sessions", set)
-
-
-def build_on_old_segments(patch):
-    patch.setattr(keys, "REUSE_DAYS", 1000)
 
 
 def look_only_at_the_first_folder(patch):
@@ -127,7 +134,6 @@ def call_everything_uploaded(patch):
     [
         (drop_the_ticket_first, "is not in"),
         (prune_what_is_owed, "is not in team"),
-        (build_on_old_segments, "hollow|is not in team"),
         (look_only_at_the_first_folder, "a private row"),
         (believe_the_folder_that_a_fork_stamps, "a private row"),
         (take_a_fresh_file_for_a_new_session, "a private row"),
@@ -138,7 +144,6 @@ def call_everything_uploaded(patch):
     ],
 )
 @pytest.mark.posix
-@pytest.mark.slow
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
     plant(monkeypatch)
 

@@ -10,8 +10,6 @@ import pytest
 from tests.support import servers
 from tests.support.transcripts import Transcript
 
-pytestmark = pytest.mark.slow
-
 
 def in_wine(path):
     return "Z:" + str(path).replace("/", "\\")

@@ -91,7 +91,7 @@ def run_tests(project: str) -> None:
     """Run a plugin's own tests beside archiver. The first time, this installs pytest there."""
     from archiver.plugin_host import installing
 
-    if installing.run_tests(project):
+    if installing.run_tests(project, output.stdout()):
         raise click.exceptions.Exit(1)
 
 

@@ -6,6 +6,7 @@ import tempfile
 from importlib.metadata import entry_points, requires, version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TextIO
 
 from packaging.requirements import Requirement
 
@@ -23,11 +24,12 @@ def install(arguments: list[str]) -> None:
         _pip("install", "--constraint", str(constraints), *arguments)
 
 
-def run_tests(project: str) -> int:
+def run_tests(project: str, stdout: TextIO) -> int:
     """Run pytest where archiver is, which `uv tool` and pipx keep off the PATH."""
     if not find_spec("pytest"):
         install(["pytest"])
-    return subprocess.run([sys.executable, "-P", "-m", "pytest", project], check=False).returncode
+    pytest = [sys.executable, "-P", "-m", "pytest", project]
+    return subprocess.run(pytest, stdout=stdout, check=False).returncode
 
 
 def require_extra(extra: str, module: str) -> None:

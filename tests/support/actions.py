@@ -339,6 +339,7 @@ def expires(world):
     for path in files_in(world.bucket):
         if world.now - world.written_at.get(path, world.now) > EXPIRY_DAYS * DAY:
             path.unlink()
+    invariants.whole_snapshots(world.bucket)  # a later expiry would hide a hollow manifest
 
 
 ACTIONS = {
@@ -349,3 +350,6 @@ ACTIONS = {
     finishes_turns: 4, reads_during_turns: 0.7, pushes_during_turns: 0.7, hooks_during_tidying: 0.5,
     waits: 3, steps_clock_back: 0.8, expires: 1.5,
 }  # fmt: skip
+
+AGEING = {compacts: 3, pushes: 3, waits: 3, expires: 2}
+"""Sessions that outlive a bucket's expiry rule, which is rare among all the actions."""

@@ -27,10 +27,10 @@ def world_of(seed):
             raise
 
 
-def simulate(seed, steps=30):
+def simulate(seed, weights=ACTIONS, steps=30):
     with world_of(seed) as world:
         choose = world.random.choices
-        for action in choose(list(ACTIONS), ACTIONS.values(), k=steps):
+        for action in choose(list(weights), weights.values(), k=steps):
             [fault] = choose(list(FAULTS), FAULTS.values())
             countdown = int(world.random.expovariate(1 / 14))
             world.act(world.random.choice("ab"), action, fault, countdown)
