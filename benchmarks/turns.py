@@ -115,7 +115,7 @@ def _requests_of_a_cold_get(bench, folder, session):
 def stop(bench):
     machine = bench.machine()
     bench.connect(machine)
-    machine.program = shlex.split(hook_file.program(Shell()))
+    machine.program = shlex.split(hook_file.hook_program(Shell()))
     (machine.home / "copy.js").write_text(NODE_COPY)
     small, large = (bench.corpus.session(machine, size * MB) for size in (3, 500))
 

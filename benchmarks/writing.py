@@ -32,7 +32,7 @@ def hook(bench):
         machine = bench.machine()
         session = bench.corpus.session(machine, size * MB)
         bench.connect(machine)
-        machine.program = shlex.split(hook_file.program(Shell()))
+        machine.program = shlex.split(hook_file.hook_program(Shell()))
         (machine.home / "copy.js").write_text(NODE_COPY)
         contest = partial(_hook_contest, bench, machine, session, bench.restic(machine))
         contest()

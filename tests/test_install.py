@@ -28,9 +28,9 @@ def settings(machine):
 def ours(path):
     hooks = json.loads(path.read_bytes())["hooks"]
     return {
-        event: [group for group in groups if "-m archiver" in json.dumps(group)]
+        event: [group for group in groups if "archiver.__main__" in json.dumps(group)]
         for event, groups in hooks.items()
-        if "-m archiver" in json.dumps(groups)
+        if "archiver.__main__" in json.dumps(groups)
     }
 
 

@@ -18,7 +18,10 @@ from archiver.system.shells import Shell
 
 Json = dict[str, Any]
 
-_RUN_MODULE = ("-EP", "-m", "archiver")
+_RUN_MODULE = ["-EP", "-m", "archiver"]
+_RUN_CODE = ["-EP", "-c", "from archiver.__main__ import main; main()"]
+_HOOK_ARGUMENTS = ([*_RUN_CODE, "hook"], [*_RUN_MODULE, "hook"], ["-m", "archiver", "hook"])
+"""What follows Python's path in a hook's command."""
 
 
 def program(shell: Shell) -> str:
@@ -27,6 +30,13 @@ def program(shell: Shell) -> str:
     Once the program is gone it exits 1 or 127, never the 2 that would block a compaction.
     """
     return shell.call(sys.executable, *_RUN_MODULE)
+
+
+def hook_program(shell: Shell) -> str:
+    """Like `program`, but sooner to start, since `-m` loads runpy and all that it imports."""
+    if paths.IS_WINDOWS:  # its shells do not agree on quotes
+        return program(shell)
+    return shell.call(sys.executable, *_RUN_CODE)
 
 
 def shortest_program(shell: Shell) -> str:
@@ -62,7 +72,7 @@ def keep_out_of_git(project: str, path: str) -> None:
 def why_it_cannot_run(entry: Json, *, is_users_own: bool) -> str | None:
     """Check an entry's program. A project's settings may be a stranger's, so none is run."""
     words = [word for word in _words(entry) if not re.match(r"\w+=", word)]
-    is_module = words[-3:] == ["-m", "archiver", "hook"] and len(words) <= 5
+    is_module = words[1:] in _HOOK_ARGUMENTS
     if not is_module and words[1:] != ["hook"]:
         return None  # the user built a command of their own around it
     program_path = os.path.expandvars(os.path.expanduser(words[0]))
@@ -106,7 +116,7 @@ class HookFile:
 
     @property
     def command(self) -> str:
-        return f"{program(self.shell)} hook{self.agent_option}"
+        return f"{hook_program(self.shell)} hook{self.agent_option}"
 
     @property
     def is_registered(self) -> bool:
@@ -160,7 +170,7 @@ class HookFile:
             (group_index, index): entry
             for group_index, group in enumerate(self.groups(event))
             for index, entry in enumerate(_entries_in(group))
-            if re.search(r"archiver(\.exe)?['\"]? hook\b", _command(entry))
+            if re.search(r"archiver(\.exe|\.__main__ .*)?['\"]? hook\b", _command(entry))
         }
 
     def register(self, trigger: str | None) -> None:
@@ -249,4 +259,4 @@ def _is_ours(entry: object) -> bool:
     first, *rest = _words(entry) or [""]
     if paths.last_name(first) in ("archiver", "archiver.exe"):
         return rest == ["hook"]
-    return rest in (["-EP", "-m", "archiver", "hook"], ["-m", "archiver", "hook"])
+    return rest in _HOOK_ARGUMENTS

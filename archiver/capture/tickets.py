@@ -26,7 +26,7 @@ class CapturedFile(msgspec.Struct):
 
     @property
     def stamp(self) -> Stamp:
-        return Stamp(*self.numbers)
+        return Stamp(self.numbers)
 
 
 class Capture(NamedTuple):

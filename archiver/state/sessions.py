@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import namedtuple
 
 from archiver.format import keys
 from archiver.state import home
@@ -12,16 +11,24 @@ from archiver.system import disk, native
 FOLDER = ("state", "files")
 
 
-class Stamp(namedtuple("Stamp", "size mtime_ns ctime_ns")):
-    """What changes whenever a file does."""
-
-    size: int
-    mtime_ns: int
-    ctime_ns: int
+class Stamp(tuple[int, int, int]):
+    """What changes whenever a file does. `namedtuple` is too slow for the hook to import."""
 
     @classmethod
     def of(cls, file: str | int) -> Stamp:
-        return cls(*native.size_and_times(file))
+        return cls(native.size_and_times(file))
+
+    @property
+    def size(self) -> int:
+        return self[0]
+
+    @property
+    def mtime_ns(self) -> int:
+        return self[1]
+
+    @property
+    def ctime_ns(self) -> int:
+        return self[2]
 
 
 class SessionState:
@@ -73,7 +80,10 @@ def _stamps(stored: object) -> dict[str, Stamp]:
     if not isinstance(stored, dict):
         return {}
     try:
-        return {path: Stamp(*map(int, numbers)) for path, numbers in stored.items()}
+        return {
+            path: Stamp((int(size), int(mtime_ns), int(ctime_ns)))
+            for path, (size, mtime_ns, ctime_ns) in stored.items()
+        }
     except (TypeError, ValueError):
         return {}
 
