@@ -93,7 +93,7 @@ def seconds_for(sources: list[Source]) -> float:
 def batches_of(by_session: dict[str, list[Source]]) -> list[list[Source]]:
     """Return small files of different sessions together, and any other session's files apart."""
     apart, together = [], [list[Source]()]
-    # Batches that need the same locks would wait for each other.
+    # In the order of their locks, so that only neighbouring batches need the same one.
     for session_id in sorted(by_session, key=lambda each: sessions.lock_name(keys.name_of(each))):
         sources = by_session[session_id]
         if len(sources) > 1 or size_of(sources) > _MOST_BYTES:
@@ -102,7 +102,13 @@ def batches_of(by_session: dict[str, list[Source]]) -> list[list[Source]]:
         if len(together[-1]) == _MOST_FILES or size_of(together[-1]) > _MOST_BYTES:
             together.append([])
         together[-1] += sources
-    return [*apart, *filter(None, together)]
+    return [*apart, *_with_neighbours_apart([batch for batch in together if batch])]
+
+
+def _with_neighbours_apart(batches: list[list[Source]]) -> list[list[Source]]:
+    """Order batches so that those which run at the same time do not wait for each other."""
+    stride = 2 + len(batches) // 32
+    return [batch for first in range(stride) for batch in batches[first::stride]]
 
 
 class BatchSaver:
