@@ -2,13 +2,13 @@
 
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from archiver.errors import AccessDenied, NotFound, StorageError, describe
 from archiver.settings.schema import DestinationSettings
 from archiver.storage.contract import Storage
+from archiver.system import retrying
 from archiver.system.text import without_credentials
 
 if TYPE_CHECKING:
@@ -162,14 +162,14 @@ class GuardedStorage(Storage):
         progress: Callable[[], int] = int,
     ) -> T:
         seconds = self._destination.timeout + extra_seconds
-        for pause in RETRY_PAUSES:
+        for _ in retrying.attempts(RETRY_PAUSES):
             try:
                 return self._attempt(self.open(), method, action, seconds, progress)
             except StorageError as error:
                 if type(error) not in (StorageError, PluginFault):
                     raise
-            time.sleep(pause)
-        return self._attempt(self.open(), method, action, seconds, progress)
+                failure = error
+        raise failure
 
     def _attempt(
         self,

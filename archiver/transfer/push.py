@@ -1,6 +1,5 @@
 """Giving each destination what it is owed."""
 
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from archiver.settings.environment import URL_VARIABLE
 from archiver.settings.policy import Policy
 from archiver.settings.schema import DestinationSettings
 from archiver.state import decisions, problems
-from archiver.system import processes, progress
+from archiver.system import processes, progress, retrying
 from archiver.system.threads import Background
 from archiver.transfer import membership, queueing
 from archiver.transfer.destinations import Destination
@@ -84,15 +83,14 @@ class Push:
         return True
 
     def _retry(self) -> None:
-        deadline = time.monotonic() + _RETRY_SECONDS
-        for pause in RETRY_PAUSES:
-            if not guard.is_outage(self.outcome.failure) or time.monotonic() + pause > deadline:
+        for number in retrying.attempts(RETRY_PAUSES, _RETRY_SECONDS):
+            if number > 0:  # the caller made the first
+                with self.queue.lock():
+                    if not self.queue.owed() or self._settings_changed():
+                        return
+                    self.attempt(only_due=True)
+            if not guard.is_outage(self.outcome.failure):
                 return
-            time.sleep(pause)
-            with self.queue.lock():
-                if not self.queue.owed() or self._settings_changed():
-                    return
-                self.attempt(only_due=True)
 
     def _settings_changed(self) -> bool:
         return Policy().files != self._policy.files

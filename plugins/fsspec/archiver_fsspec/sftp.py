@@ -5,7 +5,7 @@ import os
 import posixpath
 import stat
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,12 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 import archiver
 from archiver_fsspec.storage import PARTIAL, translate
+from archiver_fsspec.tree import TreeStorage
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-class SftpStorage(archiver.Storage):
+class SftpStorage(TreeStorage):
     """A folder on a host in ~/.ssh/known_hosts. Files are private, unless its group may write."""
 
     required_modules = ("paramiko",)
@@ -99,16 +100,6 @@ class SftpStorage(archiver.Storage):
                 size = min(found.st_size, archiver.MAX_OBJECT_SIZE + 1)
                 file.prefetch(size)
                 return bytes(file.read(size))
-
-    def list(self, prefix: str) -> Iterator[str]:
-        for key, is_folder in self._entries(prefix):
-            if is_folder:
-                yield from self.list(key + "/")
-            else:
-                yield key
-
-    def folders(self, prefix: str) -> Iterable[str]:
-        return [posixpath.basename(key) for key, is_folder in self._entries(prefix) if is_folder]
 
     def delete(self, key: str) -> None:
         """Empty folders stay: another machine may be about to put a file in one."""

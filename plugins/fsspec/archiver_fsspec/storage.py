@@ -4,20 +4,21 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import fsspec
 
 import archiver
+from archiver_fsspec.tree import TreeStorage
 
 PARTIAL = ".partial-"
 _REFUSAL = "auth|forbidden|permission|host key|known_hosts|login|notfound|error_perm"
 _OBJECT_STORES = {"abfs", "abfss", "az", "oci", "oss", "lakefs", "tos"}
 
 
-class FsspecStorage(archiver.Storage):
+class FsspecStorage(TreeStorage):
     """A folder or a prefix on a file system, which gets one call at a time."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
@@ -81,16 +82,6 @@ class FsspecStorage(archiver.Storage):
                 return bytes(fs.cat_file(f"{root}/{key}"))
             except FileNotFoundError:
                 raise archiver.NotFound(key) from None
-
-    def list(self, prefix: str) -> Iterator[str]:
-        for key, is_folder in self._entries(prefix):
-            if is_folder:
-                yield from self.list(key + "/")
-            else:
-                yield key
-
-    def folders(self, prefix: str) -> Iterable[str]:
-        return [posixpath.basename(key) for key, is_folder in self._entries(prefix) if is_folder]
 
     def delete(self, key: str) -> None:
         """Empty folders stay: some servers would remove one with another machine's new file."""
