@@ -27,23 +27,30 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the slow tests")
 
 
-def pytest_ignore_collect(collection_path):
-    name = collection_path.stem
-    if IS_WINDOWS and name.startswith("test_") and name.removeprefix("test_") not in ON_WINDOWS:
+def wants_all(config):
+    return config.getoption("--all") or config.args_source == config.ArgsSource.ARGS
+
+
+def pytest_ignore_collect(collection_path, config):
+    prefix, _, name = collection_path.stem.partition("_")
+    runs_here = name in ON_WINDOWS or not IS_WINDOWS
+    is_wanted = name in QUICK or wants_all(config)
+    if prefix == "test" and not (runs_here and is_wanted):
         return True
     return None
 
 
-def is_quick(test):
-    is_slow = test.get_closest_marker("slow") or NEED_OTHER_PROGRAMS & set(test.fixturenames)
-    return test.path.stem.removeprefix("test_") in QUICK and not is_slow
+def is_slow(test):
+    return test.get_closest_marker("slow") or NEED_OTHER_PROGRAMS & set(test.fixturenames)
 
 
 def pytest_collection_modifyitems(config, items):
     other_system = "posix" if IS_WINDOWS else "windows"
-    dropped = [item for item in items if item.get_closest_marker(other_system)]
-    if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
-        dropped += [item for item in items if item not in dropped and not is_quick(item)]
+    dropped = [
+        test
+        for test in items
+        if test.get_closest_marker(other_system) or (is_slow(test) and not wants_all(config))
+    ]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
 

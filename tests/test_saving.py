@@ -31,6 +31,7 @@ CHANGES = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=15 if IS_WINDOWS else 150)
 @given(st.lists(CHANGES, min_size=1, max_size=8))
 def test_any_bytes_come_back_after_any_history(machine, changes):

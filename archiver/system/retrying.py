@@ -1,11 +1,15 @@
 """Trying something again after a pause."""
 
-import math
+from __future__ import annotations
+
 import time
-from collections.abc import Iterable, Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
 
 
-def attempts(pauses: Iterable[float], most_seconds: float = math.inf) -> Iterator[int]:
+def attempts(pauses: Iterable[float], most_seconds: float = float("inf")) -> Iterator[int]:
     """Yield 0 at once, then the next number after each pause that ends in time."""
     deadline = time.monotonic() + most_seconds
     yield 0

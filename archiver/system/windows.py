@@ -8,11 +8,10 @@ import errno
 import msvcrt
 import os
 import threading
-import time
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 
-from archiver.system import win32
+from archiver.system import retrying, win32
 
 CAN_HAND_OVER_FILES = False
 TERMINAL = "CONIN$"
@@ -76,12 +75,12 @@ def sync(descriptor: int) -> None:
 def replace(source: str, target: str) -> None:
     """A file cannot be replaced while a reader or a virus scanner has it open."""
     source, target = long_path(source), long_path(target)
-    for pause in _REPLACE_PAUSES:
+    for _ in retrying.attempts(_REPLACE_PAUSES):
         try:
             return os.replace(source, target)
-        except PermissionError:
-            time.sleep(pause)
-    return os.replace(source, target)
+        except PermissionError as error:
+            failure = error
+    raise failure
 
 
 def lock(descriptor: int, *, shared: bool, wait: bool) -> bool:
