@@ -2,6 +2,7 @@
 
 import filecmp
 import shlex
+import shutil
 from functools import partial
 
 from archiver.agents import hook_file
@@ -130,6 +131,7 @@ def memory(bench):
     yield measure("`get`", machine, "get", session.id, "--from", "local")
     reader.env |= bench.s3.env
     yield measure("`get` from MinIO", reader, "get", session.id, "--from", url)
+    shutil.rmtree(machine.archiver_home / "cache")
     query = ["search", "quetzalcoatl", "--from", "local"]
     yield measure("`search`, with no index yet", machine, *query)
     assert machine.json(*query)

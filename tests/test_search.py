@@ -247,10 +247,16 @@ def test_a_snapshot_that_could_not_be_read_is_tried_again(
     assert len(snippets(bob, "cart", "--from", bucket)) == 3
 
 
-def test_the_worker_keeps_the_index_current_and_it_serves_all_three(machine, session):
+@pytest.mark.parametrize("also_uploads", [False, True])
+def test_the_worker_keeps_the_index_current_and_it_serves_all_three(
+    machine, session, tmp_path, also_uploads
+):
     machine("install")
-    machine.hook(session.says("Now the walnuts."), "Stop")
     machine.settle()
+    upload = {"ARCHIVER_URL": str(tmp_path / "bucket")} if also_uploads else None
+    machine.hook(session.says("Now the walnuts."), "Stop", env=upload)
+    machine.settle()
+    assert (tmp_path / "bucket").exists() == also_uploads
     for segment in machine.store.rglob("*.zst"):
         segment.unlink()
 

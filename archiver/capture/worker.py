@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from archiver.capture import late_rows, save, seal, spool, tickets, turns
@@ -28,10 +27,15 @@ def main() -> None:
     parser.add_argument("--own", help="the id of the hook's own ARCHIVER_URL")
     parser.add_argument("--sweep", help="the agent whose other sessions are to be saved")
     parser.add_argument("--except", dest="except_session")
+    parser.add_argument("--only-index", action="store_true")
     arguments = parser.parse_args()
     native.close_inherited(keep=arguments.late or ())
     _pin_settings()
     stray_output.divert()
+    native.share_heaps()
+    if arguments.only_index:
+        _update_index()
+        return
     try:
         worker = Worker(
             arguments.own, tickets.header_of(arguments.turn) if arguments.turn else None
@@ -40,7 +44,7 @@ def main() -> None:
         if arguments.sweep:
             worker.sweep(arguments.sweep, arguments.except_session)
         os.chdir("/")  # an upload can take long, and the project's drive may be unmounted
-        worker.push(meanwhile=_update_index)
+        worker.push(also_index=True)
     except Exception as error:
         problems.report(problems.HOOK, f"the worker failed: {describe(error)}")
 
@@ -90,12 +94,15 @@ class Worker:
             else:
                 problems.clear(problems.SWEEP)
 
-    def push(self, meanwhile: Callable[[], object] = lambda: None) -> None:
+    def push(self, *, also_index: bool = False) -> None:
         running = self._pushes.start()
         if self._turn and turns.look_again(self._turn):
             seal.seal_waiting()
             running += _Pushes(self._policy, self._own).start()
-        meanwhile()
+        if also_index and running:
+            spool.start_worker("--only-index")  # one process would hold the memory of both
+        elif also_index:
+            _update_index()
         settings_held = [each.result() for each in running]
         if not all(settings_held):
             spool.start_worker()

@@ -68,6 +68,7 @@ def main() -> None:
     gc.set_threshold(50_000)  # imports and rows make many objects, and few cycles
     progress.visible = native.is_terminal(2)
     native.prepare_terminal()
+    native.share_heaps()
     try:
         code = _run()
         output.flush()

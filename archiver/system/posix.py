@@ -31,6 +31,7 @@ __all__ = [
     "read_at",
     "read_available",
     "replace",
+    "share_heaps",
     "shortest_path",
     "size_and_times",
     "spawn_detached",
@@ -41,6 +42,7 @@ __all__ = [
 CAN_HAND_OVER_FILES = True
 """Whether a child can take over open files and their locks."""
 TERMINAL = "/dev/tty"
+_M_ARENA_MAX = -8
 
 
 def open_file(path: str, flags: int, mode: int = 0o600) -> int:
@@ -135,6 +137,16 @@ def close_inherited(keep: Sequence[int]) -> None:
 
 def lower_priority() -> None:
     os.nice(10)
+
+
+def share_heaps() -> None:
+    """Have threads share their heaps. glibc gives each its own, which stays as large as it got."""
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    except (ImportError, OSError, AttributeError):
+        pass  # this is not glibc, or Python was built without ctypes
 
 
 def read_available(descriptor: int, seconds: float) -> bytes:

@@ -15,6 +15,7 @@ from threading import Event
 from typing import IO, Any, NamedTuple, TypeVar
 
 from archiver.errors import ArchiverError, describe
+from archiver.system import native
 from archiver.system.span import reuse_large_buffers
 from archiver.system.threads import Background
 
@@ -108,6 +109,7 @@ def serve() -> None:
     import gc
 
     gc.set_threshold(50_000)
+    native.share_heaps()
     reuse_large_buffers()
     replies = open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)  # a plugin may print

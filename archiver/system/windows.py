@@ -136,6 +136,10 @@ def close_inherited(keep: Sequence[int]) -> None:
     """`spawn_detached` passes none."""
 
 
+def share_heaps() -> None:
+    """They do already."""
+
+
 def lower_priority() -> None:
     win32.set_priority(_BELOW_NORMAL_PRIORITY)
 
