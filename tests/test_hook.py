@@ -318,7 +318,7 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
     # With -S, nothing that the environment's own start-up files import can hide among these.
     listing = (
         f"import sys; sys.path += {sys.path!r}\n"
-        "import os, select, fcntl, binascii, blake3, _json\n"
+        "import io, os, select, fcntl, binascii, blake3, _json\n"
         "allowed = set(sys.modules)\n"
         f"from archiver.capture import hook; hook.main(['--agent={agent}'])\n"
         "print(*set(sys.modules) - allowed)"
