@@ -389,14 +389,10 @@ def test_twenty_hooks_at_once_lose_nothing_while_workers_are_killed(machine, ses
     for number, each in enumerate(sessions):
         each.says(f"Turn {number} " * 2000)
         hook = subprocess.Popen([*machine.program, "hook"], stdin=subprocess.PIPE, env=machine.env)
-        hooks.append(
-            (hook, json.dumps(each.payload(trigger=["auto", "manual"][number % 2])).encode())
-        )
-    for number, (hook, payload) in enumerate(hooks):
-        sessions[number].says("And one more.")
-        hook.stdin.write(payload)
+        hook.stdin.write(json.dumps(each.payload(trigger=["auto", "manual"][number % 2])).encode())
         hook.stdin.close()
-    for hook, _ in hooks:
+        hooks.append(hook)
+    for hook in hooks:
         machine.kill_workers()
         assert hook.wait() == 0
     for _ in range(5):

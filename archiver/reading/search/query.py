@@ -26,7 +26,7 @@ class Word:
         self._typed, self.folded = typed, terms.folded(typed)
         self._is_hash = bool(_HASH.fullmatch(self.folded))  # people type only its start
         self._forms = _singular_and_plural(self.folded)
-        self.stem = os.path.commonprefix(self._forms)  # noqa: RUF071
+        self.stem = _common_start(self._forms)
         """What every text that has the word holds, once it is folded."""
 
     def expression(self) -> str:
@@ -59,6 +59,13 @@ class Word:
 
 def _all_of(words: list[str]) -> str:
     return "(" + " AND ".join(f'"{terms.term(word)}"' for word in words) + ")"
+
+
+def _common_start(words: list[str]) -> str:
+    start = words[0]
+    while not all(word.startswith(start) for word in words):
+        start = start[:-1]
+    return start
 
 
 def _singular_and_plural(word: str) -> list[str]:
