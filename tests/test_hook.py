@@ -127,33 +127,59 @@ def test_late_rows_are_kept_where_files_cannot_be_handed_over(
     assert machine.manifests()[0]["files"][-1]["size"] == size
 
 
+@pytest.fixture
+def release_worker(monkeypatch):
+    """Hold back the hook's worker, with the open files that it is given, until this is called."""
+    start_worker, held = spool.start_worker, []
+
+    def hold(*arguments, hand_over=()):
+        copies = {str(descriptor): os.dup(descriptor) for descriptor in hand_over}
+        held.append(([str(copies.get(word, word)) for word in arguments], tuple(copies.values())))
+
+    def release():
+        [(arguments, descriptors)] = held
+        start_worker(*arguments, hand_over=descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    monkeypatch.setattr(spool, "start_worker", hold)
+    return release
+
+
 @pytest.mark.posix
-def test_late_rows_are_kept_up_to_the_boundary_even_if_the_file_is_replaced(machine, session):
-    machine.hook(session, trigger="auto")
+def test_late_rows_are_kept_up_to_the_boundary_even_if_the_file_is_replaced(
+    machine, session, release_worker
+):
+    assert run_hook(session.payload(trigger="auto")) == 0
     expected = session.says("Flushed late.").data
     session.compacts().path.rename(session.path.with_suffix(".old"))
     session.says("A new file.")
+    release_worker()
 
     assert machine.get(session.id) == expected
 
 
-def test_late_rows_are_ignored_if_the_file_no_longer_starts_as_it_did(machine, session):
+def test_late_rows_are_ignored_if_the_file_no_longer_starts_as_it_did(
+    machine, session, release_worker
+):
     original = session.data
-    machine.hook(session, trigger="auto")
+    assert run_hook(session.payload(trigger="auto")) == 0
     with session.path.open("r+b") as file:
         file.write(original.replace(b"cart", b"tart") + b"{}\n")
+    release_worker()
 
     assert machine.get(session.id) == original
 
 
-def test_saving_again_costs_only_the_new_bytes(machine, session):
+def test_saving_again_costs_only_the_new_bytes(machine, session, release_worker):
     machine.hook(session.says(os.urandom(500_000).hex()))
     [first] = machine.manifests()
     size = len(session.data)
-    machine.hook(session.says("One more thing."), trigger="auto")
+    assert run_hook(session.says("One more thing.").payload(trigger="auto")) == 0
 
     [ticket] = files_in(machine.archiver_home / "spool")
     assert ticket.stat().st_size < 3000
+    release_worker()
     *kept, added = machine.manifests()[1]["files"][0]["segments"]
     assert kept == first["files"][0]["segments"] and added["size"] == len(session.data) - size
 
