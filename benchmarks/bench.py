@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import time
+import venv
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -26,8 +28,9 @@ class Bench(ExitStack):
     def new_path(self):
         return self.folder / str(next(self._numbers))
 
-    def machine(self, user="ada"):
+    def machine(self, user="ada", extras=""):
         machine = Machine(self.new_path(), user)
+        machine.program = [str(installed(extras) / "archiver")]
         machine.env["PATH"] = os.environ["PATH"]
         self.callback(machine.kill_workers)
         return machine
@@ -59,6 +62,31 @@ class Bench(ExitStack):
         command = [needed("restic"), "--quiet", "--repo", place]
         timed(machine, *command, "init")
         return command
+
+
+@cache
+def installed(extras):
+    """Install this checkout by itself, and return the folder of its programs.
+
+    The tests' environment has many more packages, and they slow every start.
+    """
+    folder = Path(sys.prefix, "benchmarked", extras or "plain")
+    venv.create(folder, clear=True, symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--quiet", "--python", folder / "bin" / "python"]
+    checkout = Path(__file__).parents[1]
+    subprocess.run([*pip, "install", f"{checkout}[{extras}]" if extras else checkout], check=True)
+    return folder / "bin"
+
+
+def python_of(machine):
+    return Path(machine.program[0]).with_name("python")
+
+
+def use_hook_command(machine):
+    """From now on, start archiver as the client does."""
+    machine("install")
+    hooks = json.loads((machine.claude / "settings.json").read_bytes())["hooks"]
+    *machine.program, _ = shlex.split(hooks["Stop"][0]["hooks"][0]["command"])
 
 
 def needed(program):

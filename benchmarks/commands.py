@@ -1,16 +1,16 @@
 """Every command, the Python API and MCP, on archives of three sizes, here and on MinIO."""
 
 import asyncio
-import sys
 import time
 from functools import partial
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from benchmarks.bench import archiver, duration, medians, payload, timed
+from benchmarks.bench import archiver, duration, medians, payload, python_of, timed
 
 USUAL = 200
 SIZES = (1, USUAL, 10 * USUAL)
+EXTRAS = "mcp,parquet"
 API = """
 import sys, archiver
 with archiver.open_archive(sys.argv[1]) as archive:
@@ -30,7 +30,7 @@ def start(bench):
     machine("save")
 
     def contest(*arguments):
-        return archiver(machine, *arguments), timed(machine, sys.executable, "-c", "pass")
+        return archiver(machine, *arguments), timed(machine, python_of(machine), "-c", "pass")
 
     def row(label, *arguments):
         own, bare = medians(21, partial(contest, *arguments))
@@ -53,7 +53,7 @@ def commands(bench):
 
 
 def _one_size(bench, size):
-    owner, teammate = bench.machine(), bench.machine("bob")
+    owner, teammate = bench.machine("ada", EXTRAS), bench.machine("bob", EXTRAS)
     session = bench.corpus.sessions(owner, size)[0]
     here = {"`install`, saving them all": archiver(owner, "install")}
     url = f"s3://{bench.connect(owner)}/claude"
@@ -87,8 +87,9 @@ def _readers(machine, source, session_id):
         "`verify`": ["verify"],
     }
     times = {label: archiver(machine, *step, "--from", source) for label, step in steps.items()}
-    times["API: list all, read one"] = timed(machine, sys.executable, "-c", API, source)
-    times["API: sessions, search, show"] = timed(machine, sys.executable, "-c", API_SEARCH, source)
+    python = python_of(machine)
+    times["API: list all, read one"] = timed(machine, python, "-c", API, source)
+    times["API: sessions, search, show"] = timed(machine, python, "-c", API_SEARCH, source)
     times |= asyncio.run(_mcp(machine, source, session_id))
     removing = ["--yes", "--from", source]
     times["`redact`"] = archiver(machine, "redact", *removing, stdin=b"in-no-session-1")

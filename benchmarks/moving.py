@@ -26,7 +26,7 @@ def copy(bench):
 
 
 def export(bench):
-    machine = bench.machine()
+    machine = bench.machine(extras="parquet")
     size = bench.corpus.fill(machine, 1000 * MB)
     machine("save")
     [seconds] = medians(3, lambda: [archiver(machine, "export", bench.new_path())])
@@ -37,7 +37,7 @@ def export(bench):
 
 
 def tenfold(bench):
-    owner, new = bench.machine(), bench.machine()
+    owner, new = bench.machine(extras="parquet"), bench.machine()
     size = 0
     for _ in range(10):  # the transcripts are removed as they are saved, to spare the disk
         size += bench.corpus.fill(owner, 1000 * MB)

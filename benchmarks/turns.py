@@ -2,15 +2,21 @@
 
 import json
 import os
-import shlex
 from functools import partial
 from unittest.mock import patch
 
 from archiver_s3.storage import S3Storage
 
-from archiver.agents import hook_file
-from archiver.system.shells import Shell
-from benchmarks.bench import against, archiver, duration, medians, needed, timed, usage
+from benchmarks.bench import (
+    against,
+    archiver,
+    duration,
+    medians,
+    needed,
+    timed,
+    usage,
+    use_hook_command,
+)
 from benchmarks.inputs import MB
 from benchmarks.writing import NODE_COPY
 from tests.support.inside import finish_turn
@@ -115,7 +121,7 @@ def _requests_of_a_cold_get(bench, folder, session):
 def stop(bench):
     machine = bench.machine()
     bench.connect(machine)
-    machine.program = shlex.split(hook_file.hook_program(Shell()))
+    use_hook_command(machine)
     (machine.home / "copy.js").write_text(NODE_COPY)
     small, large = (bench.corpus.session(machine, size * MB) for size in (3, 500))
 

@@ -1,12 +1,9 @@
 """Saving on one machine, beside restic and a script that only copies."""
 
 import filecmp
-import shlex
 import shutil
 from functools import partial
 
-from archiver.agents import hook_file
-from archiver.system.shells import Shell
 from benchmarks.bench import (
     against,
     archiver,
@@ -16,6 +13,7 @@ from benchmarks.bench import (
     payload,
     timed,
     usage,
+    use_hook_command,
 )
 from benchmarks.inputs import MB
 from tests.support.machine import files_in
@@ -31,9 +29,9 @@ def hook(bench):
     yield "adding 0.5 MB to", "archiver", "Node copy", "restic backup"
     for size in (3, 50, 500):
         machine = bench.machine()
+        use_hook_command(machine)
         session = bench.corpus.session(machine, size * MB)
         bench.connect(machine)
-        machine.program = shlex.split(hook_file.hook_program(Shell()))
         (machine.home / "copy.js").write_text(NODE_COPY)
         contest = partial(_hook_contest, bench, machine, session, bench.restic(machine))
         contest()
