@@ -19,7 +19,9 @@ def record(value: object) -> dict[str, Any]:
 
 
 def records(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, dict)]
 
 
 def text(value: object) -> str:

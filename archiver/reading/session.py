@@ -99,15 +99,14 @@ class Session:
     def of(cls, stored_sessions: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
         """Gather a session from its folders, preferring the earlier ones' copies."""
         locations = {
-            i: Location(f, key)
-            for f in reversed(stored_sessions)
-            for i, key in f.manifests().items()
+            snapshot_id: Location(stored, manifest_keys)
+            for stored in reversed(stored_sessions)
+            for snapshot_id, manifest_keys in stored.manifests().items()
         }
+        first = stored_sessions[0]
         if not locations:
-            raise Damaged(
-                f"{stored_sessions[0].prefix} in {stored_sessions[0].archive.name} has no manifest"
-            )
-        return cls(stored_sessions[0].user, stored_sessions[0].name, locations, on_damage)
+            raise Damaged(f"{first.prefix} in {first.archive.name} has no manifest")
+        return cls(first.user, first.name, locations, on_damage)
 
     @property
     def ref(self) -> str:

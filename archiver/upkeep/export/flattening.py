@@ -49,10 +49,15 @@ class Flattening:
     def _main_messages(self) -> Iterable[Message]:
         """Only the end shows what was rewound, so a session too large to hold is read twice."""
         session, found = self._session, _messages(self._session, None, self._cursor)
-        is_small = sum(file.size for _, file in session.files_at(None)[-1:]) < _MOST_HELD_BYTES
-        held = [message for message in found if is_small]
+        _, transcript = session.files_at(None)[-1]
+        if transcript.size < _MOST_HELD_BYTES:
+            held = list(found)
+            self._rewound = self._cursor.rewound()
+            return held
+        for _ in found:
+            continue
         self._rewound = self._cursor.rewound()
-        return held if is_small else _messages(session, None, Cursor())
+        return _messages(session, None, Cursor())
 
     def _rows_of(self, message: Message, subagent: str | None) -> Iterator[MessageRow]:
         row, was_silent = message.row, not self._all.first_ns

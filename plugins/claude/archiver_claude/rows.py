@@ -139,9 +139,8 @@ class ClientRow(msgspec.Struct, rename="camel", gc=False):
         return usage if usage and 0 < usage.read + usage.written < 2**40 else None
 
 
-_decode_row = msgspec.json.Decoder(
-    ClientRow, strict=False
-).decode  # a proxy may count in 10.0 or "10"
+# Not strict, since a proxy may give a count as 10.0 or "10".
+_decode_row = msgspec.json.Decoder(ClientRow, strict=False).decode
 
 
 def parse(line: bytes) -> list[ClientRow]:
