@@ -16,7 +16,7 @@ from archiver.state import home, store
 from archiver.transfer import destinations
 from archiver.transfer.destinations import Destination
 
-Warn = Callable[[str], object]
+type Warn = Callable[[str], object]
 Path = str | os.PathLike[str]
 
 _SEALING_NS = 10 * 10**9

@@ -354,7 +354,7 @@ def test_it_imports_nothing_heavy(machine, session, bucket, event, agent):
 
     loaded = {name.partition(".")[0] for name in machine.hook(session, event).out.split()}
 
-    assert loaded == {"archiver", f"archiver_{agent}", "__future__"}
+    assert loaded == {"archiver", f"archiver_{agent}"}
 
 
 @pytest.mark.posix

@@ -164,7 +164,7 @@ def test_installing_a_plugin_never_replaces_archiver(machine, install, sources):
     assert "0 failed" in machine("plugins", "check", f"sqlite://{machine.home}/a.db").out
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.14"])
+@pytest.mark.parametrize(("python", "oldest_macos"), [("3.14", "13.0"), ("3.15", "15.0")])
 @pytest.mark.parametrize(
     "system",
     [
@@ -175,10 +175,10 @@ def test_installing_a_plugin_never_replaces_archiver(machine, install, sources):
         "aarch64-manylinux_2_28",
     ],
 )
-def test_nothing_has_to_be_compiled(machine, install, system, python):
+def test_nothing_has_to_be_compiled(machine, install, system, python, oldest_macos):
     def resolve(*flags):
         target = ["--python-platform", system, "--python-version", python, "--no-header"]
-        env = machine.env | {"MACOSX_DEPLOYMENT_TARGET": "13.0"}
+        env = machine.env | {"MACOSX_DEPLOYMENT_TARGET": oldest_macos}
         project = [ROOT / "pyproject.toml", "--all-extras", "--python", sys.executable]
         return run(TOOLS / "uv", "pip", "compile", *project, *target, *flags, env=env)
 

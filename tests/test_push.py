@@ -208,7 +208,9 @@ def test_a_large_push_uses_several_processes_only_where_the_storage_allows(
     assert "sent 600" in machine("push", "--all").out
 
     assert sorted(sessions_in(bucket)) == sorted(each.id for each in sessions)
-    assert (len(set((bucket / "pids").read_text().split())) > 1) is (allowed and os.cpu_count() > 1)
+    assert (len(set((bucket / "pids").read_text().split())) > 1) is (
+        allowed and os.process_cpu_count() > 1
+    )
 
 
 def test_one_failing_destination_holds_back_no_other(machine, session, bucket, tmp_path):

@@ -93,7 +93,7 @@ def pid_of_each(jobs):
         yield job, os.getpid()
 
 
-@pytest.mark.skipif(os.cpu_count() < 2, reason="one processor needs no helper")
+@pytest.mark.skipif(os.process_cpu_count() < 2, reason="one processor needs no helper")
 def test_helper_processes_give_every_result_or_the_error():
     found = dict(processes.spread(pid_of_each, list(range(50)), lambda job: 1))
 

@@ -43,5 +43,5 @@ def time_ns(timestamp: str | None) -> int:
     """Return a timestamp's time, or 0 if it is none."""
     try:
         return round(datetime.fromisoformat(timestamp or "").timestamp() * 10**6) * 1000
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return 0

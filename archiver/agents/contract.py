@@ -12,8 +12,8 @@ from archiver.agents.hook_file import HookFile
 from archiver.agents.rows import Parse, Row
 from archiver.errors import ArchiverError
 
-OnError = Callable[[OSError], object]
-Read = Callable[[], Iterable[bytes]]
+type OnError = Callable[[OSError], object]
+type Read = Callable[[], Iterable[bytes]]
 """Reads a file from its start, each time that it is called."""
 
 

@@ -1,7 +1,5 @@
 """What a client tells its hook."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -1,7 +1,5 @@
 """The half of an agent's plugin that runs in the hook, where there is no time to load pluggy."""
 
-from __future__ import annotations
-
 import os
 import sys
 

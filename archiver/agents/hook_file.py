@@ -16,7 +16,7 @@ from archiver.errors import ArchiverError
 from archiver.system import disk, paths, shells
 from archiver.system.shells import Shell
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 _RUN_MODULE = ["-EP", "-m", "archiver"]
 _RUN_CODE = ["-EP", "-c", "from archiver.__main__ import main; main()"]

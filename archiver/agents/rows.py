@@ -124,7 +124,7 @@ class Row(msgspec.Struct, kw_only=True, gc=False):
         return any(entry.kind is Kind.PROMPT for entry in self.entries)
 
 
-Parse = Callable[[bytes], list[Row]]
+type Parse = Callable[[bytes], list[Row]]
 """Gives the rows on a line."""
 
 

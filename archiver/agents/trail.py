@@ -33,7 +33,7 @@ class Trail(msgspec.Struct, omit_defaults=True):
     environment: str | None = None
     user_spoke_last: bool = True
 
-    def continued(self, parse: Parse, lines: Iterable[bytes]) -> "Trail":
+    def continued(self, parse: Parse, lines: Iterable[bytes]) -> Trail:
         trail = msgspec.structs.replace(
             self, visited=set(self.visited), prompted_in=set(self.prompted_in)
         )

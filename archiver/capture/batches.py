@@ -66,7 +66,7 @@ class SaveOutcome:
             self.file_bytes += manifest.size
             self.segment_bytes += sum(segment.stored or 0 for segment in set(manifest.segments))
 
-    def add(self, other: "SaveOutcome") -> None:
+    def add(self, other: SaveOutcome) -> None:
         self.steps += other.steps
         self.failures += other.failures
         self.file_bytes += other.file_bytes
@@ -155,7 +155,7 @@ class BatchSaver:
             with ExitStack() as open_files:
                 captures = [self._capture(source, open_files) for source in sources]
                 return list(zip(sources, sealer.seal_together(captures), strict=True))
-        except (ArchiverError, OSError, ValueError):
+        except ArchiverError, OSError, ValueError:
             return []
 
     def _one_by_one(

@@ -1,7 +1,5 @@
 """Keeping excluded sessions out, from what can be seen without reading all their rows."""
 
-from __future__ import annotations
-
 from archiver.settings import projects
 from archiver.state import hook_memory, notices
 from archiver.state.decisions import Decisions

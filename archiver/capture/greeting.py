@@ -1,7 +1,5 @@
 """What the user is told when a session starts."""
 
-from __future__ import annotations
-
 import time
 
 from archiver.format import keys

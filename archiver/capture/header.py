@@ -1,7 +1,5 @@
 """What is known of a capture, apart from its bytes. The hook imports this."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.agents.names import DEFAULT_AGENT
@@ -82,7 +80,10 @@ class Header(_Record):
     @classmethod
     def of_record(cls, record: dict[str, Any]) -> Header:
         """Raise ValueError if a field that has no default is missing."""
-        names = {name: _NAMES_IN_TICKETS.get(name, name) for name in cls.__annotations__}
+        from annotationlib import Format, get_annotations
+
+        fields = get_annotations(cls, format=Format.FORWARDREF)  # their types are not imported
+        names = {name: _NAMES_IN_TICKETS.get(name, name) for name in fields}
         header = cls(**{name: record[key] for name, key in names.items() if key in record})
         if missing := [name for name in names if not hasattr(header, name)]:
             raise ValueError(f"it has no {missing[0]}")

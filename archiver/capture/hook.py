@@ -3,8 +3,6 @@
 Its time is mostly Python's start, so it imports nothing that the common case does not need.
 """
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -33,7 +33,7 @@ def are_as_saved(
         found = agent.sidecars(live)
         found[stem + ".jsonl"] = transcript
         stamps = {path: Stamp.of(found[path]) for path in found}
-    except (ArchiverError, OSError):
+    except ArchiverError, OSError:
         return False
     return transcript == state.transcript_path and not errors and state.has_stamps(stamps)
 
@@ -104,7 +104,7 @@ class Sidecars:
         try:
             with files.opened(source) as (span, _):
                 return self._baseline.has(Content(path, [], span))
-        except (ArchiverError, OSError):
+        except ArchiverError, OSError:
             return False  # writing it meets this again, and reports it
 
     @contextmanager

@@ -4,8 +4,6 @@ A ticket is a line of JSON, then the new bytes of each file that the line names.
 ticket's lock owns it: first the hook, then its worker, then whoever seals it.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import time
@@ -123,7 +121,7 @@ def _stored_segments(state: SessionState) -> dict[str, Any]:
                 if not is_on_disk(root + segment["key"], segment["stored"]):
                     break
                 segments.append({name: segment[name] for name in ("key", "size", "stored")})
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return {}  # with nothing to build on, the ticket simply holds everything
     return stored
 

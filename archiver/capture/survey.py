@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -21,7 +22,6 @@ from archiver.settings.policy import Policy
 from archiver.state import home, store
 from archiver.state.decisions import Decisions, hash_of_end
 from archiver.system import native
-from archiver.system.caching import cached_property
 from archiver.system.span import MAX_LINE_SIZE, lines
 from archiver.system.text import well_formed
 from archiver.transfer import whereabouts

@@ -61,5 +61,5 @@ def header_of(ticket: str) -> Header | None:
     try:
         with open(disk.open_regular(ticket), "rb") as file:
             return read_ticket(file.fileno()).header
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -123,7 +123,7 @@ class _Pushes:
         due = (each for each in destinations.to_push(self._policy) if queueing.due(each.queue))
         return [Background(self._push_to(destination).keep_trying) for destination in due]
 
-    def _push_to(self, destination: Destination) -> "Push":
+    def _push_to(self, destination: Destination) -> Push:
         from archiver.transfer.push import Push
 
         if destination.id not in self._made:

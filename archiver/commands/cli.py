@@ -72,7 +72,7 @@ def main() -> None:
     try:
         code = _run()
         output.flush()
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt, click.Abort:
         code = 128 + signal.SIGINT
         if progress.visible:
             output.inform("")  # the prompt must not land on a bar

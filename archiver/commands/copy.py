@@ -93,7 +93,7 @@ def _destination(
     return replace(destination, settings=changed)
 
 
-def _tell(outcome: "CopyOutcome", target: str) -> None:
+def _tell(outcome: CopyOutcome, target: str) -> None:
     from archiver.transfer import queueing
 
     there = f"; {outcome.already_there:,} already there" if outcome.already_there else ""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -15,8 +15,6 @@ from archiver.reading.listing import Filters
 from archiver.reading.reader import Reader
 from archiver.state import home
 from archiver.system import disk, times
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Parsed(click.types.StringParamType):
@@ -51,11 +49,13 @@ def _sessions(context: click.Context, parameter: click.Parameter, typed: str) ->
     return [name for name in ["latest", *names] if name.startswith(typed)]
 
 
-def ref_argument(name: str = "ref", *, required: bool = True) -> Callable[[F], F]:
+def ref_argument[F: Callable[..., Any]](
+    name: str = "ref", *, required: bool = True
+) -> Callable[[F], F]:
     return click.argument(name, required=required, shell_complete=_sessions)
 
 
-def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def _all_of[F: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -111,16 +111,16 @@ recipients = click.option(
 own_name = click.option("--user", metavar="NAME", help="Your name there. It is remembered.")
 
 
-def agent(meaning: str) -> Callable[[F], F]:
+def agent[F: Callable[..., Any]](meaning: str) -> Callable[[F], F]:
     return click.option("--agent", metavar="NAME", type=agent_name, help=meaning)
 
 
-def output_file(meaning: str) -> Callable[[F], F]:
+def output_file[F: Callable[..., Any]](meaning: str) -> Callable[[F], F]:
     file = click.Path(dir_okay=False)
     return click.option("--output", "-o", "path", metavar="FILE", type=file, help=meaning)
 
 
-def limit(default: int) -> Callable[[F], F]:
+def limit[F: Callable[..., Any]](default: int) -> Callable[[F], F]:
     return click.option(
         "--limit",
         metavar="N",
@@ -166,7 +166,9 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def source(default_words: str, default: str | None = None) -> Callable[[F], F]:
+def source[F: Callable[..., Any]](
+    default_words: str, default: str | None = None
+) -> Callable[[F], F]:
     """Add --from, and the options that go with a URL."""
     where = f"Use this one place. The default is {default_words}."
     return _all_of(

@@ -73,7 +73,7 @@ def warn(text: str) -> None:
     inform(f"archiver: {one_line(text, 2000)}")
 
 
-def tell_if_confined(archive: "Archive") -> None:
+def tell_if_confined(archive: Archive) -> None:
     if archive.is_confined:
         warn(f"{archive.name} lets this identity see only the sessions of {archive.own_user}")
 

@@ -46,7 +46,7 @@ def command(reader: Reader, older_than: float, user: str | None, yes: bool) -> N
         output.say("There is nothing to prune.")
 
 
-def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: bool) -> None:
+def remove(archive: Archive, sessions: list[Removal], *, yes: bool, deleting: bool) -> None:
     """Show what would go, ask, and remove it."""
     from archiver.upkeep import removal
 
@@ -64,13 +64,13 @@ def remove(archive: Archive, sessions: "list[Removal]", *, yes: bool, deleting: 
             output.warn(kept)
 
 
-def _show(archive: Archive, sessions: "list[Removal]") -> None:
-    def measure(each: "Removal") -> room.Room:
+def _show(archive: Archive, sessions: list[Removal]) -> None:
+    def measure(each: Removal) -> room.Room:
         return room.of_session(each.stored, each.contents.manifest_keys)
 
     remaining = _other_copies(sessions) if archive.is_local else [""] * len(sessions)
     rooms = list(archive.map(measure, sessions))
-    rows = list(map(_row, sessions, rooms, remaining))
+    rows = list(map(_row, sessions, rooms, remaining, strict=True))
     headers = ["session", "title", "snapshots", "size", "newest", ""]
     numbers, optional = ["snapshots", "size"], ["snapshots", "newest"]
     output.say(output.table(rows, headers, numbers=numbers, optional=optional))
@@ -78,7 +78,7 @@ def _show(archive: Archive, sessions: "list[Removal]") -> None:
         output.say(f"That frees {byte_size(total)}.")
 
 
-def _row(session: "Removal", used: room.Room, what_remains: str) -> list[object]:
+def _row(session: Removal, used: room.Room, what_remains: str) -> list[object]:
     return [
         f"{session.stored.user}/{session.stored.name}",
         one_line(used.newest.title or "", 40) if used.newest else "",
@@ -89,7 +89,7 @@ def _row(session: "Removal", used: room.Room, what_remains: str) -> list[object]
     ]
 
 
-def _other_copies(sessions: "list[Removal]") -> list[str]:
+def _other_copies(sessions: list[Removal]) -> list[str]:
     from archiver.transfer import confirming
 
     asked = {each.stored: list(each.contents.manifests) for each in sessions}

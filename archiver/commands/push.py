@@ -54,7 +54,7 @@ def push_owed(policy: Policy) -> None:
         raise click.exceptions.Exit(1)
 
 
-def push_to(places: "list[Destination]", policy: Policy) -> bool:
+def push_to(places: list[Destination], policy: Policy) -> bool:
     """Push, say how it went, and tell whether these destinations are now owed nothing."""
     from archiver.transfer import push
 
@@ -68,7 +68,7 @@ def push_to(places: "list[Destination]", policy: Policy) -> bool:
     return not any(each.outcome.failure for each in pushes)
 
 
-def _tell(name: str, outcome: "PushOutcome", still_owed: int) -> None:
+def _tell(name: str, outcome: PushOutcome, still_owed: int) -> None:
     from archiver.transfer import exposure
 
     for message in outcome.vanished:
@@ -84,7 +84,7 @@ def _tell(name: str, outcome: "PushOutcome", still_owed: int) -> None:
         output.say(f"{name}: nothing is owed.")
 
 
-def _tell_of_held(name: str, held: "Counter[Hold]") -> None:
+def _tell_of_held(name: str, held: Counter[Hold]) -> None:
     from archiver.transfer import queueing
 
     if held:

@@ -79,7 +79,7 @@ def _open(source: str | None, options: dict[str, Any], identity: tuple[str, ...]
     return places
 
 
-def _show_and_confirm(sessions: "list[SessionRedaction]", yes: bool) -> None:
+def _show_and_confirm(sessions: list[SessionRedaction], yes: bool) -> None:
     rows = [(s.stored.archive.name, f"{s.stored.user}/{s.stored.name}", s.title) for s in sessions]
     output.say(output.table(rows, ["in", "session", "title"]))
     _confirm(f"Write {count(len(rows), 'session')} again, masked, and remove the old copy?", yes)

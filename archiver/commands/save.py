@@ -55,12 +55,12 @@ def is_wanted(agent: Agent) -> bool:
     """A bundled agent is saved once its hook is installed. A plugin with no hook always is."""
     try:
         file = agent.hook_file(None)
-    except (ArchiverError, OSError):  # `status` names the file
+    except ArchiverError, OSError:  # `status` names the file
         return False
     return not file or any(each.is_registered for each in (file, *agent.managed_hook_files()))
 
 
-def report(outcome: "SaveOutcome") -> None:
+def report(outcome: SaveOutcome) -> None:
     from archiver.capture.plan import Step
 
     steps = outcome.steps

@@ -66,7 +66,7 @@ def command(
     options.fail_if_refused(reader)
 
 
-def _show_command(hit: "Hit", source: str | None) -> str:
+def _show_command(hit: Hit, source: str | None) -> str:
     words = ["archiver", "show", hit.ref]
     if hit.message:
         words += ["--around", hit.message]
@@ -75,7 +75,7 @@ def _show_command(hit: "Hit", source: str | None) -> str:
     return shells.of_user().join(words)
 
 
-def _details(hit: "Hit", *, is_narrow: bool) -> str:
+def _details(hit: Hit, *, is_narrow: bool) -> str:
     kind = f"{hit.tool} {hit.kind}" if hit.tool else hit.kind
     details = [
         f"message {hit.message}" if hit.message else None,
@@ -88,7 +88,7 @@ def _details(hit: "Hit", *, is_narrow: bool) -> str:
     return one_line(" · ".join(filter(None, details)))
 
 
-def _describe(hit: "Hit", query: Query) -> str:
+def _describe(hit: Hit, query: Query) -> str:
     room = output.width()
     title = one_line(hit.title or "")
     details, snippet = _details(hit, is_narrow=bool(room)), one_line(hit.snippet)

@@ -44,7 +44,7 @@ def command(reader: Reader, filters: Filters, limit: int, as_json: bool) -> None
     options.fail_if_refused(reader)
 
 
-def _row(session: "SessionSummary", with_user: bool) -> list[object]:
+def _row(session: SessionSummary, with_user: bool) -> list[object]:
     return [
         session.ref if with_user else session.ref.partition("/")[2],
         one_line(session.title or "", 60),

@@ -32,7 +32,7 @@ def command(as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _tell(status: "Status") -> None:
+def _tell(status: Status) -> None:
     kept = f"{count(status.snapshots, 'snapshot')} of {count(status.sessions, 'session')}"
     newest = f", the newest at {local_time(status.newest)}" if status.newest else ""
     output.say(
@@ -53,7 +53,7 @@ def _tell(status: "Status") -> None:
         output.say(f"Problem: {one_line(problem)}")
 
 
-def _tell_of_destination(destination: "DestinationStatus") -> None:
+def _tell_of_destination(destination: DestinationStatus) -> None:
     from archiver.transfer import queueing
 
     owed = f"{count(destination.owed, 'snapshot')} owed" if destination.owed else "nothing owed"

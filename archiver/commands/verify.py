@@ -44,7 +44,7 @@ def command(reader: Reader, repair: bool, user: str | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _tell(name: str, verdict: "Verdict", *, repair: bool) -> None:
+def _tell(name: str, verdict: Verdict, *, repair: bool) -> None:
     for repaired in sorted(verdict.repairs):
         output.say(f"Repaired: {repaired}")
     for fault in sorted(verdict.faults):

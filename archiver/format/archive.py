@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from archiver.errors import AccessDenied, Damaged, NotFound
 from archiver.format import checkpoints, compression, keys, log
@@ -15,9 +15,6 @@ from archiver.format.manifest import File, Manifest, Segment
 from archiver.format.snapshot import Snapshot
 from archiver.storage.contract import MAX_OBJECT_SIZE, Storage
 from archiver.system.threads import NETWORK_WORKERS, in_order
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LOCAL = "local"
 
@@ -53,7 +50,7 @@ class Archive:
     def is_local(self) -> bool:
         return self.name == LOCAL
 
-    def through(self, storage: Storage) -> "Archive":
+    def through(self, storage: Storage) -> Archive:
         """Return the same archive, reached through a wrapper of its storage."""
         return Archive(self.name, storage, self.cipher, self.place, is_folder=self.is_folder)
 
@@ -75,7 +72,9 @@ class Archive:
         """Return the one user that was asked for, as keys name them, or else every user."""
         return [keys.name_of(user)] if user else self.users()
 
-    def map(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, request: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """Make a request for each item: side by side, unless that costs more than it saves."""
         return map(request, items) if self.is_local else in_order(request, items, NETWORK_WORKERS)
 
@@ -89,10 +88,10 @@ class Archive:
             filter(keys.is_name, self.storage.folders(keys.sessions_prefix(user) + prefix))
         )
 
-    def session(self, user: str, name: str) -> "StoredSession":
+    def session(self, user: str, name: str) -> StoredSession:
         return StoredSession(self, user, name)
 
-    def sessions(self, user: str) -> dict["StoredSession", "Contents"]:
+    def sessions(self, user: str) -> dict[StoredSession, Contents]:
         """Return all of a user's sessions, from one listing."""
         prefix = keys.sessions_prefix(user)
         by_name: dict[str, list[str]] = {}
@@ -137,7 +136,7 @@ class Contents(NamedTuple):
     segments: list[str]
 
     @classmethod
-    def of(cls, found: Iterable[str]) -> "Contents":
+    def of(cls, found: Iterable[str]) -> Contents:
         contents = cls({}, [])
         for key in sorted(found):
             if _SEGMENT.fullmatch(key):

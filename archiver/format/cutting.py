@@ -1,7 +1,5 @@
 """Where a file is cut into segments, and which segments a grown file can keep."""
 
-from __future__ import annotations
-
 from archiver.errors import ArchiverError
 from archiver.format import keys
 
@@ -83,7 +81,7 @@ def reusable(span: Span, segments: Sequence[tuple[str, int]]) -> int:
             key, piece = pieces[index]
             try:
                 matches[index] = keys.digest(piece.blocks()) == keys.segment_digest(key)
-            except (ArchiverError, OSError):
+            except ArchiverError, OSError:
                 pass  # whoever reads the rest of the file meets this again
             if not matches[index]:
                 list(unchecked)  # nothing after a change can be kept

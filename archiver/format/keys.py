@@ -1,7 +1,5 @@
 """The names of things in an archive."""
 
-from __future__ import annotations
-
 import time
 
 from blake3 import blake3

@@ -48,7 +48,7 @@ class File(msgspec.Struct, frozen=True):
             raise ValueError(f"the size of {self.path[:200]!r} is not that of its segments")
 
     @classmethod
-    def of(cls, path: str, segments: list[Segment]) -> "File":
+    def of(cls, path: str, segments: list[Segment]) -> File:
         return cls(path, sum(segment.size for segment in segments), segments)
 
     @property
@@ -64,7 +64,7 @@ class Folders(msgspec.Struct, frozen=True):
     visited: frozenset[str] = frozenset()
     """Other folders that it passed through."""
 
-    def __or__(self, other: "Folders") -> "Folders":
+    def __or__(self, other: Folders) -> Folders:
         return Folders(self.projects | other.projects, self.visited | other.visited)
 
     @property

@@ -250,7 +250,7 @@ def listing_shortcuts(scratch: Scratch) -> None:
     )
 
 
-Rule = Callable[[Scratch], None]
+type Rule = Callable[[Scratch], None]
 RULES: list[Rule] = [
     binary_data,
     empty_data,

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from archiver.errors import AccessDenied, NotFound, StorageError, describe
 from archiver.settings.schema import DestinationSettings
@@ -14,7 +14,6 @@ from archiver.system.text import without_credentials
 if TYPE_CHECKING:
     from archiver.plugin_host.isolation import Plugin
 
-T = TypeVar("T")
 
 RETRY_PAUSES = (0.1, 0.3)
 _SLOWEST_BYTES_PER_SECOND = 16_000
@@ -49,7 +48,7 @@ class GuardedStorage(Storage):
         """A helper process opens its own connection."""
         return GuardedStorage, (self._name, self._destination)
 
-    def open(self) -> "tuple[Plugin, Storage]":
+    def open(self) -> tuple[Plugin, Storage]:
         with self._opening:
             if not self._opened:
                 opened = self._ask_plugins()
@@ -58,7 +57,7 @@ class GuardedStorage(Storage):
                 self._opened = opened
             return self._opened
 
-    def _ask_plugins(self) -> "tuple[Plugin, Storage]":
+    def _ask_plugins(self) -> tuple[Plugin, Storage]:
         from archiver.plugin_host import registry
 
         try:
@@ -154,7 +153,7 @@ class GuardedStorage(Storage):
         self._call("list", collect, progress=found.__len__)
         return found
 
-    def _call(
+    def _call[T](
         self,
         method: str,
         action: Callable[[Storage], T],
@@ -171,9 +170,9 @@ class GuardedStorage(Storage):
                 failure = error
         raise failure
 
-    def _attempt(
+    def _attempt[T](
         self,
-        opened: "tuple[Plugin, Storage]",
+        opened: tuple[Plugin, Storage],
         method: str,
         action: Callable[[Storage], T],
         seconds: float,

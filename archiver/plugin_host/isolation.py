@@ -186,7 +186,7 @@ class GuardedAgent:
             result = method(*arguments)
             if isinstance(result, Iterator):  # its code runs as it is read
                 return list(result)
-        except (ArchiverError, OSError):
+        except ArchiverError, OSError:
             raise
         except Exception as error:
             cause = f"raised in {name}: {describe(error)}"

@@ -5,9 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Protocol, TextIO, TypeVar
-
-T = TypeVar("T")
+from typing import Protocol, TextIO
 
 STAGE = "output"
 _running = threading.local()
@@ -19,7 +17,7 @@ class Suspect(Protocol):
     def blame(self, stage: str, fault: str) -> str: ...
 
 
-def blaming(plugin: Suspect, call: Callable[[], T]) -> T:
+def blaming[T](plugin: Suspect, call: Callable[[], T]) -> T:
     """Make a call, on a thread of its own, and hold a plugin responsible for what it prints."""
     _running.plugin = plugin
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Self, TypeVar
+from typing import Self
 
 from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
 from archiver.format.archive import Archive, StoredSession
@@ -16,8 +16,6 @@ from archiver.reading.refs import LATEST, Ref
 from archiver.reading.session import Location, Session
 from archiver.system.text import count
 from archiver.system.threads import NETWORK_WORKERS, Background, in_order
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 4.0
 """How long a destination may take to say if it has more of a session that is already here."""
@@ -169,7 +167,7 @@ class Archives:
             raise NotFound("nothing is archived yet; `archiver save` saves this machine's sessions")
         return ref
 
-    def each(
+    def each[T](
         self,
         ask: Callable[[Archive], T],
         among: Callable[[Archive], bool] = lambda archive: True,

@@ -13,7 +13,7 @@ from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
 from archiver.plugin_host import agents
 
-Saved = tuple[StoredSession, Manifest]
+type Saved = tuple[StoredSession, Manifest]
 
 
 class Choice(NamedTuple):

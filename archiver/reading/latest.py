@@ -60,7 +60,7 @@ def _has_conversation(stored: StoredSession) -> bool:
         parse = agents.named(manifest.agent).rows
         every_line = lines(map(stored.read, manifest.transcript.segments))
         return not all(is_bookkeeping(parse(line)) for line in every_line if line.strip())
-    except (Damaged, KeyNeeded):
+    except Damaged, KeyNeeded:
         return True  # whoever reads it is told
 
 
@@ -69,6 +69,6 @@ def _saved(item: Listed, now: str) -> str:
     if saved > now:  # each later id of that session is in the future too, but `created` is not
         try:
             saved = item.manifest().created
-        except (Damaged, KeyNeeded):
+        except Damaged, KeyNeeded:
             return "0"
     return saved if saved <= now else "0"

@@ -21,7 +21,7 @@ from archiver.settings import projects
 from archiver.system import paths
 from archiver.system.threads import NETWORK_WORKERS, in_order
 
-Warn = Callable[[str], object]
+type Warn = Callable[[str], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Filters:
             return projects.matches(project, [wanted])
         return wanted.replace("\\", "/").casefold() in project.replace("\\", "/").casefold()
 
-    def of_whole_sessions(self) -> "Filters":
+    def of_whole_sessions(self) -> Filters:
         """Return only the filters that hold for all of a session or none of it."""
         return replace(self, trigger=None, min_usage=None, since=None, until=None)
 
@@ -104,7 +104,7 @@ class Listed(NamedTuple):
     entry: log.LogEntry
 
     @classmethod
-    def of(cls, stored: StoredSession, manifest: Manifest) -> "Listed":
+    def of(cls, stored: StoredSession, manifest: Manifest) -> Listed:
         entry = log.LogEntry(
             "", stored.user, stored.name, manifest.id, manifest.snapshot, complete=True
         )
@@ -119,7 +119,7 @@ class Listed(NamedTuple):
         try:
             return stored.read_manifest(stored.manifest_key(snapshot_id))
         # It may be encrypted to other recipients. S3 may deny a key that is only missing.
-        except (Damaged, AccessDenied):
+        except Damaged, AccessDenied:
             if manifest_keys := stored.manifests().get(snapshot_id):
                 return stored.read_any(manifest_keys)
             if holder := stored.holder_of(snapshot_id):

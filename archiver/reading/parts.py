@@ -15,7 +15,7 @@ class Text:
     time: str | None
     pieces: Iterable[str]
     """All of its text, of which the entry has only the first piece."""
-    results: list["Text"] = field(default_factory=list)
+    results: list[Text] = field(default_factory=list)
     omitted: int = 0
     """How many characters were left off its end."""
 
@@ -56,7 +56,7 @@ class Subagent:
     """A subagent's own conversation."""
 
     name: str
-    parts: Iterable["Part"]
+    parts: Iterable[Part]
 
 
 Part = Text | Boundary | Subagent

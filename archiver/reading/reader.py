@@ -47,7 +47,7 @@ class Reader(Archives):
 
     def sessions(
         self, filters: Filters | None = None, *, limit: int = 0, mask: bool = False
-    ) -> list["SessionSummary"]:
+    ) -> list[SessionSummary]:
         """Return a summary of each session that matches, the most recently active first."""
         from archiver.reading import summaries
 
@@ -66,7 +66,7 @@ class Reader(Archives):
         file: str | None = None,
         limit: int = 20,
         mask: bool = False,
-    ) -> "Hits":
+    ) -> Hits:
         """Return the best messages that have all the words, as `archiver search` finds them."""
         from archiver.reading.search import finding
         from archiver.reading.search.query import Query
@@ -97,7 +97,7 @@ class Reader(Archives):
         view = View(compaction=compaction, around=around, context=context, tools=tools, mask=mask)
         return plain.render(self.story(ref, view, filters), plain.MARKDOWN)
 
-    def story(self, ref: str, view: "View", filters: Filters | None = None) -> "Story":
+    def story(self, ref: str, view: View, filters: Filters | None = None) -> Story:
         from archiver.reading.story import Story
 
         self._begin()

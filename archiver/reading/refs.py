@@ -20,7 +20,7 @@ class Ref(NamedTuple):
     id: str
 
     @classmethod
-    def parse(cls, text: str) -> "Ref":
+    def parse(cls, text: str) -> Ref:
         user, _, rest = text.strip().rpartition("/")
         session, _, snapshot_id = rest.partition("@")
         if not session or len(text) > 5000:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from archiver.agents.contract import Agent
 from archiver.errors import ArchiverError, Damaged
@@ -12,17 +13,15 @@ from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.plugin_host import agents
 from archiver.reading.divergence import Choice, choose, describe
-from archiver.system.caching import cached_property
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order
 
 if TYPE_CHECKING:
     from archiver.transfer.masking.masker import Masker
 
-Job = TypeVar("Job")
 
 _MOST_PRELOADED = 4 << 20
 
-OnDamage = Callable[[ArchiverError], object]
+type OnDamage = Callable[[ArchiverError], object]
 
 
 def fail(error: ArchiverError) -> None:
@@ -96,7 +95,7 @@ class Session:
         self._mask: Callable[[Segment], bytes] | None = None
 
     @classmethod
-    def of(cls, stored_sessions: list[StoredSession], on_damage: OnDamage = fail) -> "Session":
+    def of(cls, stored_sessions: list[StoredSession], on_damage: OnDamage = fail) -> Session:
         """Gather a session from its folders, preferring the earlier ones' copies."""
         locations = {
             snapshot_id: Location(stored, manifest_keys)
@@ -112,7 +111,7 @@ class Session:
     def ref(self) -> str:
         return f"{self.user}/{self.name}"
 
-    def through(self, snapshot_id: str, *, exactly: bool = False) -> "Session":
+    def through(self, snapshot_id: str, *, exactly: bool = False) -> Session:
         """Return the session as it stood at one of its snapshots."""
         locations = {i: location for i, location in self.locations.items() if i <= snapshot_id}
         session = Session(self.user, self.name, locations, self.on_damage)
@@ -219,7 +218,7 @@ class Session:
         if all(isinstance(each, StoredSnapshot) for each in self._read.values()):
             self._segments.preload()
 
-    def mask(self, rules: "Masker") -> Callable[[str], str]:
+    def mask(self, rules: Masker) -> Callable[[str], str]:
         """From now on, give the session masked. Return what masks a text taken from it."""
         from archiver.transfer.masking.session import SessionMasker, pieces
 
@@ -236,7 +235,7 @@ class Session:
         return masker.mask_text
 
 
-def loaded_ahead(
+def loaded_ahead[Job](
     archive: Archive, load: Callable[[Job], Session], jobs: list[Job], size: Callable[[Job], int]
 ) -> Iterator[Session | Damaged | KeyNeeded]:
     """Yield each job's session, or why it has none. Small ones are fetched ahead of their turn.

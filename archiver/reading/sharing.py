@@ -7,7 +7,7 @@ from archiver.reading.session import Session
 from archiver.settings.policy import Policy
 from archiver.transfer import destinations
 
-Mask = Callable[[str], str]
+type Mask = Callable[[str], str]
 
 
 class Sharing:

@@ -24,7 +24,7 @@ def sessions_named(archive: Archive, name: str) -> list[str]:
 def _title(item: Listed) -> str | None:
     try:
         return _plain(item.manifest().title or "")
-    except (Damaged, KeyNeeded):
+    except Damaged, KeyNeeded:
         return None
 
 

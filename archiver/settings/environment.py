@@ -1,7 +1,5 @@
 """The settings that come from environment variables."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.format import keys

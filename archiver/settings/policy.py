@@ -3,8 +3,6 @@
 Parsing TOML would add half to the hook's time, so a digest of the file is kept until it changes.
 """
 
-from __future__ import annotations
-
 import os
 
 from archiver.errors import ArchiverError, describe

@@ -1,7 +1,5 @@
 """Matching a project's path against the patterns that people write."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import sys

@@ -3,8 +3,6 @@
 Nothing here can be worked out again, so it is synced, and kept apart from the caches in `state/`.
 """
 
-from __future__ import annotations
-
 import os
 
 from archiver.format import keys

@@ -1,7 +1,5 @@
 """ARCHIVER_HOME: its folders, its small JSON files and its log."""
 
-from __future__ import annotations
-
 import os
 import time
 
@@ -9,9 +7,8 @@ from archiver.system import disk, native, quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, TypeVar
+    from typing import Any
 
-    T = TypeVar("T")
 
 MAX_LOG_SIZE = 256 << 10
 
@@ -29,12 +26,12 @@ def load(*parts: str) -> dict[str, Any]:
     """Return a record. One that is absent or garbled is empty."""
     try:
         record = quick_json.loads(disk.read_file(path(*parts), 64 << 20))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return {}
     return record if isinstance(record, dict) else {}
 
 
-def field(record: dict[str, Any], name: str, default: T) -> T:
+def field[T](record: dict[str, Any], name: str, default: T) -> T:
     """Return a record's field, or the default where another release gave it another type."""
     value: T = record.get(name, default)
     return value if type(value) is type(default) else default

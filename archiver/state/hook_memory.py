@@ -1,7 +1,5 @@
 """What one hook remembers for a later one. Losing any of it costs a figure, never a transcript."""
 
-from __future__ import annotations
-
 from archiver.format import keys
 from archiver.state import home
 from archiver.system import disk

@@ -1,7 +1,5 @@
 """Things that the user is told once, when a session next starts."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.state import home

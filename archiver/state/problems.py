@@ -1,7 +1,5 @@
 """Failures in the background, kept until they are over so that none goes unseen."""
 
-from __future__ import annotations
-
 import time
 
 from archiver.state import home

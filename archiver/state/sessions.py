@@ -1,7 +1,5 @@
 """What a session's files looked like when they were last saved. It spares reading them again."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.format import keys
@@ -84,7 +82,7 @@ def _stamps(stored: object) -> dict[str, Stamp]:
             path: Stamp((int(size), int(mtime_ns), int(ctime_ns)))
             for path, (size, mtime_ns, ctime_ns) in stored.items()
         }
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return {}
 
 

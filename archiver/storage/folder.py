@@ -52,7 +52,7 @@ class FolderStorage(Storage):
     def get(self, key: str) -> bytes:
         try:
             return disk.read_file(self._path(key), MAX_OBJECT_SIZE + 1)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise NotFound(f"{key} is not in {self.root}") from None
         except OSError:
             if os.path.isdir(self._path(key)):
@@ -99,7 +99,7 @@ class FolderStorage(Storage):
         try:
             with os.scandir(self._path(folder) if slash else self.root) as entries:
                 found = [entry for entry in entries if entry.name.startswith(start)]
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             if not os.path.isdir(self.root):
                 raise NotFound(f"there is no folder {self.root}; check the path") from None
             return

@@ -1,7 +1,5 @@
 """Private files that are written whole or not at all, and locks. It is the same on every system."""
 
-from __future__ import annotations
-
 import os
 import stat
 
@@ -32,7 +30,7 @@ def read_file(path: str, limit: int) -> bytes:
 def remove(path: str) -> None:
     try:
         os.unlink(native.long_path(path))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         pass
 
 
@@ -42,7 +40,7 @@ def names_in(folder: str) -> list[str]:
         return sorted(
             name for name in os.listdir(native.long_path(folder)) if not name.startswith(".")
         )
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 

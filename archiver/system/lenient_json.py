@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-
-T = TypeVar("T")
 
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _SURROGATES = re.compile(
@@ -21,7 +19,7 @@ def _decoder(kind: type) -> Callable[[bytes | msgspec.Raw], Any]:
     return msgspec.json.Decoder(kind, strict=False).decode
 
 
-def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
+def decode[T](data: bytes | msgspec.Raw, kind: type[T]) -> T | None:
     """Decode JSON that may hold NULs, bad UTF-8 or lone surrogates. None if it is no `kind`."""
     try:
         value: T = _decoder(kind)(data)  # type: ignore[arg-type]

@@ -1,7 +1,5 @@
 """Paths as text. One in an archive may have been written on another system."""
 
-from __future__ import annotations
-
 import sys
 
 IS_WINDOWS = sys.platform == "win32"

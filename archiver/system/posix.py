@@ -1,7 +1,5 @@
 """What is particular to Linux and other POSIX systems. The docstrings hold for every system."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -145,7 +143,7 @@ def share_heaps() -> None:
         import ctypes
 
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    except (ImportError, OSError, AttributeError):
+    except ImportError, OSError, AttributeError:
         pass  # this is not glibc, or Python was built without ctypes
 
 

@@ -10,17 +10,13 @@ import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
-from queue import Full, Queue
-from threading import Event
-from typing import IO, Any, NamedTuple, TypeVar
+from queue import Queue, ShutDown
+from typing import IO, Any, NamedTuple
 
 from archiver.errors import ArchiverError, describe
 from archiver.system import native
 from archiver.system.span import reuse_large_buffers
 from archiver.system.threads import Background
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _MOST_HELPERS = 8
 _HELPER = f"""
@@ -38,17 +34,17 @@ class _End(NamedTuple):
     error: Exception | None
 
 
-def spread(
+def spread[Job, Result](
     work: Callable[[list[Job]], Iterable[Result]],
     jobs: list[Job],
     seconds_for: Callable[[Job], float],
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Give each helper process a share of the jobs, and yield their results as they come.
 
     `seconds_for` estimates a job's time. Work too short to repay starting a helper is done here.
     """
     seconds = [seconds_for(job) for job in jobs]
-    count = min(os.cpu_count() or 1, _MOST_HELPERS, len(jobs), int(sum(seconds) / 0.25))
+    count = min(os.process_cpu_count() or 1, _MOST_HELPERS, len(jobs), int(sum(seconds) / 0.25))
     if count < 2:
         yield from work(jobs)
         return
@@ -60,9 +56,8 @@ def spread(
         loads[lightest] += its_seconds
 
     results: Queue[Any] = Queue(4 * count)
-    stopped = Event()
     with ExitStack() as running:
-        running.callback(stopped.set)
+        running.callback(results.shutdown)
         for share in shares:
             helper = subprocess.Popen(
                 [sys.executable, "-EP", "-c", _HELPER],
@@ -71,7 +66,7 @@ def spread(
             )
             running.callback(helper.wait)
             running.callback(helper.kill)
-            Background(partial(_converse, helper, (work, share), results, stopped))
+            Background(partial(_converse, helper, (work, share), results))
         while count:
             result = results.get()
             if not isinstance(result, _End):
@@ -82,26 +77,18 @@ def spread(
                 count -= 1
 
 
-def _converse(
-    helper: "subprocess.Popen[bytes]", task: object, results: "Queue[Any]", stopped: Event
-) -> None:
+def _converse(helper: subprocess.Popen[bytes], task: object, results: Queue[Any]) -> None:
     assert helper.stdin and helper.stdout
-
-    def hand_on(result: object) -> None:
-        while not stopped.is_set():
-            with suppress(Full):
-                return results.put(result, timeout=1)
-        return None
-
     try:
         with helper.stdin as request, helper.stdout as replies:
             _send(sys.path, request)
             _send(task, request)
             while not isinstance(result := pickle.load(replies), _End):
-                hand_on(result)
+                results.put(result)
     except Exception as error:
         result = _End(ArchiverError(f"a helper process failed: {describe(error)}"))
-    hand_on(result)
+    with suppress(ShutDown):  # the caller has stopped reading
+        results.put(result)
 
 
 def serve() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-Advance = Callable[[int], object]
+type Advance = Callable[[int], object]
 
 visible = False  # the command line turns this on when it has a terminal
 

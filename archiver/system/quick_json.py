@@ -3,8 +3,6 @@
 These call the C scanner and encoder that `json` itself uses.
 """
 
-from __future__ import annotations
-
 import _json
 
 TYPE_CHECKING = False

@@ -1,7 +1,5 @@
 """Trying something again after a pause."""
 
-from __future__ import annotations
-
 import time
 
 TYPE_CHECKING = False

@@ -1,7 +1,5 @@
 """A stretch of an open file, read in blocks so that its size never matters."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.errors import ArchiverError

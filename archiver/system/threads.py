@@ -6,17 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from queue import SimpleQueue
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CPU_WORKERS = 4
 NETWORK_WORKERS = 16
 BYTES_IN_FLIGHT = 32 << 20
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,
@@ -44,7 +40,7 @@ def in_order(
             load += weight
         while running:
             yield running.popleft()[0].result()
-    except (KeyboardInterrupt, GeneratorExit):
+    except KeyboardInterrupt, GeneratorExit:
         pool.shutdown(wait=False, cancel_futures=True)
         raise
     except BaseException:
@@ -53,7 +49,7 @@ def in_order(
     pool.shutdown()
 
 
-_Inbox = SimpleQueue[tuple[Callable[[], None], "threading.Lock"]]
+type _Inbox = SimpleQueue[tuple[Callable[[], None], threading.Lock]]
 _idle_threads: list[_Inbox] = []
 
 
@@ -67,7 +63,7 @@ def _serve(inbox: _Inbox) -> None:
         running.release()
 
 
-class Background(Generic[Result]):
+class Background[Result]:
     """A call that starts now, on a thread that never keeps the process alive."""
 
     def __init__(self, call: Callable[[], Result]) -> None:

@@ -39,7 +39,7 @@ def _moment(text: str, into_day: timedelta) -> datetime:
             day = days.get(word) or date.fromisoformat(word)
             return (datetime(day.year, day.month, day.day) + into_day).astimezone()
         return datetime.fromisoformat(word.upper()).astimezone()
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         raise ValueError(
             f"{text!r} is not a time such as 2027-01-04, 2027-01-04T09:30, 7d or tuesday"
         ) from None

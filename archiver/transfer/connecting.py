@@ -13,7 +13,7 @@ from archiver.state import decisions, problems
 from archiver.transfer import destinations, membership
 from archiver.transfer.destinations import Destination
 
-Warn = Callable[[str], object]
+type Warn = Callable[[str], object]
 
 
 def connect(

@@ -30,11 +30,11 @@ class Destination:
     id: str
 
     @classmethod
-    def of(cls, name: str, settings: DestinationSettings) -> "Destination":
+    def of(cls, name: str, settings: DestinationSettings) -> Destination:
         return cls(name, settings, settings.id(name))
 
     @classmethod
-    def of_environment(cls, given: EnvironmentUrl) -> "Destination":
+    def of_environment(cls, given: EnvironmentUrl) -> Destination:
         return cls(URL_VARIABLE, DestinationSettings(url=given.url), given.id)
 
     @property
@@ -57,7 +57,7 @@ class Destination:
         url = {"url": self.shown_url} if self.is_from_environment else {}
         self.queue.address_to(name=self.name, place=self.place, **url)
 
-    def masker(self) -> "Masker":
+    def masker(self) -> Masker:
         from archiver.transfer.masking.masker import Masker
 
         return Masker(builtin=self.settings.mask_secrets, patterns=self.settings.mask_patterns)
@@ -160,7 +160,7 @@ def resolve(name_or_url: str, policy: Policy) -> Destination:
     )
 
 
-def masker_for_sharing(policy: Policy) -> "Masker":
+def masker_for_sharing(policy: Policy) -> Masker:
     """A file that is made for others could go to anyone, so every destination's patterns apply."""
     from archiver.transfer.masking.masker import Masker
 

@@ -24,7 +24,7 @@ _SECONDS_PER_SNAPSHOT = 0.0015
 """Less than one takes, since each helper process must first load the storage's library."""
 
 
-def push_all(pushes: list["Push"], advance: progress.Advance = progress.ignore) -> None:
+def push_all(pushes: list[Push], advance: progress.Advance = progress.ignore) -> None:
     """Make one attempt at each destination, side by side so that none holds back another."""
 
     def attempt(push: Push) -> None:
@@ -163,6 +163,6 @@ class Push:
         user = keys.name_of(self._policy.user)
         try:
             there = self._archive.session_names(user)
-        except (AccessDenied, NotFound):
+        except AccessDenied, NotFound:
             return set()
         return {(user, session) for session in owed.keys() - there}

@@ -3,8 +3,6 @@
 A queue is only a list of work. Whether a snapshot may go is decided again when it is sent.
 """
 
-from __future__ import annotations
-
 from archiver.state import home, problems
 from archiver.system import disk
 

@@ -55,7 +55,7 @@ class Receipt(msgspec.Struct):
             self.sizes = {file.path: file.size for file in manifest.files}
 
     @classmethod
-    def load(cls, destination_id: str, session: str) -> "Receipt":
+    def load(cls, destination_id: str, session: str) -> Receipt:
         try:
             return msgspec.convert(home.load(*FOLDER, destination_id, session), cls)
         except msgspec.ValidationError:

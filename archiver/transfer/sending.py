@@ -45,7 +45,7 @@ class PushOutcome:
         else:
             self.not_needed += 1
 
-    def add(self, other: "PushOutcome") -> None:
+    def add(self, other: PushOutcome) -> None:
         self.sent += other.sent
         self.not_needed += other.not_needed
         self.failure = other.failure or self.failure
@@ -182,7 +182,7 @@ class Sender:
             if user not in self._deleted:
                 try:
                     self._deleted[user] = self._archive.deleted_sessions(user)
-                except (AccessDenied, NotFound):
+                except AccessDenied, NotFound:
                     self._deleted[user] = set()
             return self._deleted[user]
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -12,7 +12,6 @@ from archiver.format import compression, keys
 from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
-from archiver.system.caching import cached_property
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer import exposure
 from archiver.transfer.masking.masker import Masker

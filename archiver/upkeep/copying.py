@@ -43,7 +43,7 @@ class CopyOutcome:
     faults: list[str] = field(default_factory=list)
     is_verified: bool = True
 
-    def add(self, other: "CopyOutcome") -> None:
+    def add(self, other: CopyOutcome) -> None:
         self.copied += other.copied
         self.already_there += other.already_there
         self.held += other.held

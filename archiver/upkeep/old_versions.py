@@ -8,7 +8,7 @@ from archiver.format.archive import Archive, Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.transfer.masking.session import Piece, SessionMasker
 
-Version = tuple[str, str]
+type Version = tuple[str, str]
 """A key relative to its session's folder, and the version's id."""
 
 

@@ -194,7 +194,7 @@ def _prunable_segments(removal: Removal) -> list[str]:
     for key in removal.contents.manifest_keys:
         try:
             named_keys |= {segment.key for segment in removal.stored.read_manifest(key).segments}
-        except (Damaged, KeyNeeded):
+        except Damaged, KeyNeeded:
             continue  # its segments go at a later prune, once they are old
     return [key for key in segments if key in named_keys or not _is_fresh(key)]
 

@@ -73,7 +73,7 @@ class Repairer:
                 twin = archive.session(user, stored.name)
                 try:
                     manifest = twin.read_any(twin.manifests()[snapshot_id])
-                except (ArchiverError, LookupError):
+                except ArchiverError, LookupError:
                     continue  # it has no sound copy either
                 yield twin, manifest
 

@@ -255,7 +255,7 @@ class World:
         descriptors = _open_descriptors()
         try:
             action(self)
-        except (Crash, ArchiverError, OSError):
+        except Crash, ArchiverError, OSError:
             if not fault:
                 raise
         finally:

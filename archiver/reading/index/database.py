@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import zstandard
@@ -20,8 +19,6 @@ from archiver.reading.index.records import IndexedSession, Overview
 from archiver.reading.tallying import Tally
 from archiver.state import home
 from archiver.system import disk
-
-T = TypeVar("T")
 
 _VERSION = 6
 _SCHEMA = """
@@ -169,7 +166,7 @@ def discard(archive_name: str) -> None:
         disk.remove(_path(archive_name) + suffix)
 
 
-def use(archive: Archive, work: Callable[[Database], T]) -> T:
+def use[T](archive: Archive, work: Callable[[Database], T]) -> T:
     """Call `work` with an archive's index. Where that cannot be written, it gets a copy."""
     try:
         with lock(archive.name):
@@ -187,7 +184,7 @@ def use(archive: Archive, work: Callable[[Database], T]) -> T:
         raise ArchiverError(f"cannot write the index in {home.path('cache')}: {error}") from None
 
 
-def use_locked(archive: Archive, work: Callable[[Database], T]) -> T:
+def use_locked[T](archive: Archive, work: Callable[[Database], T]) -> T:
     """Like `use`, for a caller that holds the lock. A damaged index is made again."""
     try:
         with closing(_connect(archive.name)) as sql:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -24,9 +24,8 @@ from archiver.system import progress
 if TYPE_CHECKING:
     from archiver.reading.index.extracting import Finished
 
-T = TypeVar("T")
 
-Behind = dict[int, list[Listed]]
+type Behind = dict[int, list[Listed]]
 """By a session's number, its log entries, oldest first."""
 
 _BYTES_PER_SECOND = 100_000_000
@@ -35,7 +34,7 @@ _MOST_ERRORS_TOLD = 5
 _MOST_CLOCK_ERROR_NS = 2 * keys.DAY_NS
 
 
-def consult(
+def consult[T](
     archives: Archives, filters: Filters, name: str | None, ask: Callable[[Database], T]
 ) -> list[T]:
     """Update each archive's index as far as the filters and a session's name need, and ask it."""
@@ -188,7 +187,7 @@ def _only_add_to(before: list[str], now: list[str]) -> bool:
     return checkpoints.run_of(now[len(settled)]) == checkpoints.run_of(last)
 
 
-def _finish(index: Database, number: int, end: "Finished") -> None:
+def _finish(index: Database, number: int, end: Finished) -> None:
     """A session with an error can be searched as far as it was read, and is tried again."""
     sql = index.sql
     if not end.overview:

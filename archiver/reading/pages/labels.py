@@ -40,7 +40,7 @@ def _speaker(entry: Entry, model_label: str) -> str:
     return _SPEAKERS.get(entry.kind, model_label)
 
 
-def caveats(story: "Story") -> list[str]:
+def caveats(story: Story) -> list[str]:
     """Say what a view of a session leaves out."""
     view, found = story.view, []
     if view.compaction:
@@ -64,5 +64,5 @@ def time_zone() -> str:
 def local_time(timestamp: str | None) -> str:
     try:
         return datetime.fromisoformat(timestamp or "").astimezone().strftime("%Y-%m-%d %H:%M")
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return ""

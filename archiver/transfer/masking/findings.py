@@ -4,8 +4,8 @@ import msgspec
 
 from archiver.transfer.masking.fingerprints import Fingerprint
 
-Stretch = tuple[int, int]
-Secret = list[Stretch]
+type Stretch = tuple[int, int]
+type Secret = list[Stretch]
 """The stretches of bytes that make up one secret. A private key has one for each line."""
 
 

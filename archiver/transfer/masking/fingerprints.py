@@ -1,7 +1,5 @@
 """Values that are known to be secrets, in a form that finds their copies without holding them."""
 
-from __future__ import annotations
-
 import binascii
 import os
 
@@ -12,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-Fingerprint = str
+type Fingerprint = str
 """`ANCHOR:OFFSET:SIZE:HASH`: a few of the value's bytes in hex, where they are, and its hash."""
 
 _MOST_BYTES = 8192

@@ -44,7 +44,7 @@ class TextInContext(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, content: bytes, before: bytes = b"", after: bytes | None = b"") -> "TextInContext":
+    def of(cls, content: bytes, before: bytes = b"", after: bytes | None = b"") -> TextInContext:
         """`after=None` says that a file ends here."""
         if after is None:
             ends_in_port = re.search(rb"://[^\s/:]*:[0-9]{0,5}\Z", content[-300:])
@@ -139,7 +139,7 @@ def _values(data: bytes, secrets: list[Secret]) -> set[bytes]:
 def _unescaped(value: bytes) -> bytes:
     try:
         return msgspec.json.decode(b'"%s"' % value, type=str).encode()
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         return value
 
 
@@ -192,7 +192,7 @@ def _strings(data: bytes, start: int, end: int) -> list[Stretch] | None:
         return None
     try:
         msgspec.json.decode(memoryview(data)[start:end], type=msgspec.Raw)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return None
     spans = [match.span() for match in _STRING.finditer(data, start, end)]
     return [(left + 1, right - 1) for left, right in reversed(spans) if data[right] != ord(":")]

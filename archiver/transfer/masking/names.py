@@ -1,7 +1,5 @@
 """What a variable's or a field's name says of its value. The hook uses this too."""
 
-from __future__ import annotations
-
 PASSWORD = "password"
 """People choose it, so it may be short, or made of words."""
 KEY = "key"

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from archiver.errors import Damaged
 from archiver.format import keys
 from archiver.format.manifest import File, Manifest, Segment
 from archiver.state import decisions
-from archiver.system.caching import cached_property
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer.masking import masker as masking
 from archiver.transfer.masking.copies import Copies
@@ -16,7 +16,7 @@ from archiver.transfer.masking.findings import Findings
 from archiver.transfer.masking.fingerprints import Fingerprint
 from archiver.transfer.masking.masker import CONTEXT_SIZE, Masked, Masker, TextInContext
 
-Read = Callable[[Segment], bytes]
+type Read = Callable[[Segment], bytes]
 
 _MASK = re.compile(rb"(?:\*|\\u002a)(?:\*|\\+u002a|\\+[^u*]\*)*")
 

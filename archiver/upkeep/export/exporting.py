@@ -80,7 +80,7 @@ class Export:
     def _seconds_for(self, job: _ExportJob) -> float:
         return _size(job.part) / _BYTES_PER_SECOND if self._target.allows_processes else 0
 
-    def _write(self, plans: list["_Plan"], jobs: list[_ExportJob], outcome: ExportOutcome) -> None:
+    def _write(self, plans: list[_Plan], jobs: list[_ExportJob], outcome: ExportOutcome) -> None:
         by_user = {plan.user: plan for plan in plans}
         with progress.bar("exporting", sum(_size(job.part) for job in jobs)) as advance:
             writer = _Writer(self._source, self._target, self._exclude)

@@ -1,7 +1,5 @@
 """Claude Code's hook calls."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.agents.event import Event

@@ -1,7 +1,5 @@
 """Where Claude Code keeps its files."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -44,7 +42,7 @@ def find_transcript(path: str, session_id: str) -> str | None:
     if path:
         try:
             os.stat(native.long_path(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             pass
         else:
             return path
@@ -99,7 +97,7 @@ def sidecars(transcript: str, on_error: Callable[[OSError], object]) -> Iterator
             continue
         try:
             entries = list(os.scandir(native.long_path(os.path.normpath(f"{root}/{folder}"))))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
         except OSError as error:
             on_error(error)
@@ -148,7 +146,7 @@ def first_value(transcript: str, field: str) -> str | None:
 def _text_field(line: bytes, field: str) -> str | None:
     try:
         value = quick_json.loads(line)[field] if len(line) < 1 << 20 else None
-    except (ValueError, RecursionError, LookupError, TypeError):
+    except ValueError, RecursionError, LookupError, TypeError:
         value = None
     if isinstance(value, str) and len(value) <= 4096:
         return value
@@ -158,7 +156,7 @@ def _text_field(line: bytes, field: str) -> str | None:
     text = line.decode("utf-8-sig" if len(line) < 1 << 20 else "latin-1", "replace")
     try:
         row, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     value = row.get(field)
     if not isinstance(value, str) or len(value) > 4096:

@@ -3,14 +3,12 @@
 import json
 import re
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import msgspec
 
 from archiver.system.lenient_json import UNREADABLE, decode
 from archiver.system.span import MAX_LINE_SIZE
-
-Record = TypeVar("Record", bound=msgspec.Struct)
 
 ABSENT = msgspec.Raw(b"null")
 _ROW_START = re.compile(r'\{\s*"(?:parentUuid|type|uuid)"')
@@ -160,7 +158,7 @@ def _salvage(line: bytes) -> list[ClientRow]:
     while start >= 0 and false_starts < _MAX_FALSE_STARTS:
         try:
             _, end = find_end(text, start)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             false_starts += 1
             match = _ROW_START.search(text, start + 1)
             start = match.start() if match else -1
@@ -170,7 +168,7 @@ def _salvage(line: bytes) -> list[ClientRow]:
     return rows
 
 
-def _lenient(data: bytes | msgspec.Raw, kind: type[Record]) -> Record:
+def _lenient[Record: msgspec.Struct](data: bytes | msgspec.Raw, kind: type[Record]) -> Record:
     """Decode field by field, so that one of an unexpected type costs only itself."""
     given, values = decode(data, dict[str, msgspec.Raw]) or {}, {}
     for field in _fields_of(kind):

@@ -1,7 +1,5 @@
 """Codex's hook calls."""
 
-from __future__ import annotations
-
 import os
 
 import archiver

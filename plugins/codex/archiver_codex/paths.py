@@ -1,7 +1,5 @@
 """Where Codex keeps its rollouts. The hook imports this, so it loads nothing slow."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.system import disk, quick_json
@@ -53,7 +51,7 @@ def header_of(path: str) -> dict[str, Any]:
         line = file.readline(_MOST_HEADER_SIZE).strip() or file.readline(_MOST_HEADER_SIZE)
     try:
         row = quick_json.loads(line) if b'"session_meta"' in line else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     if isinstance(row, dict) and row.get("type") == "session_meta":
         header = row.get("payload")

@@ -27,7 +27,7 @@ _EVENTS = (
 ).split()
 _COMPACTION_FIELDS = ("message", "replacement_history")
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 class _ThreadFile(NamedTuple):

@@ -53,5 +53,5 @@ def config() -> dict[str, Any]:
     try:
         with open(os.path.join(paths.config_folder(), "config.toml"), "rb") as file:
             return tomllib.load(file)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}  # Codex itself says what is wrong with it

@@ -95,7 +95,7 @@ class FsspecStorage(TreeStorage):
             path = f"{root}/{folder}" if folder else root
             try:
                 found = fs.ls(path or "/", detail=True)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 found = []
             if not found:
                 self._require_root(fs, root)

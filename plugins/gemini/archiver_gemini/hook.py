@@ -1,7 +1,5 @@
 """Gemini CLI's hook calls."""
 
-from __future__ import annotations
-
 import os
 
 import archiver
@@ -49,7 +47,7 @@ def _lacks_recall_note(transcript: str) -> bool:
     try:
         with open(disk.open_regular(transcript), "rb") as file:
             tail = Span.whole(file.fileno()).last(_SCAN_SIZE).read()
-    except (archiver.ArchiverError, OSError):
+    except archiver.ArchiverError, OSError:
         return False
     summary = tail.rfind(f'"text":"{paths.STOCK_REPLY}"'.encode())
     end_of_copies = max(summary, tail.find(b'"removeIds"', summary))

@@ -1,7 +1,5 @@
 """Where Gemini CLI keeps its sessions. The hook imports this, so it loads nothing slow."""
 
-from __future__ import annotations
-
 import os
 
 from archiver.system import disk

@@ -20,7 +20,7 @@ _SUMMARY = re.compile(r"\s*(?:```\w*\s*)?<(?:scratchpad|state_snapshot)>")
 _EDITING_TOOLS = ("write_file", "replace")
 _COPYING_NS = 10**9
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 class Parser:
