@@ -7,6 +7,7 @@ folder, and can create a mistyped bucket.
 import base64
 import hashlib
 import re
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -42,6 +43,8 @@ class S3Storage(archiver.Storage):
         self._put_options |= self._options.pop("s3_additional_kwargs", {})
         if options.get("requester_pays"):
             self._put_options["RequestPayer"] = "requester"
+        self._opening = threading.Lock()
+        self._file_system: Any = None
         self._has_create_only_put = True
         self._is_unversioned: bool | None = None  # as deletes have shown it
         self._tag_separator: str | None = None  # as puts have shown it
@@ -50,15 +53,15 @@ class S3Storage(archiver.Storage):
         for name in self._put_options.keys() - self._extras["PutObject"].keys():
             raise archiver.AccessDenied(f"S3's PutObject has no parameter {name!r}")
 
-    @cached_property
-    def _file_system(self) -> Any:
-        try:
-            return connection.open_file_system(self._options)
-        except Exception as error:
-            raise translate(error, self._bucket, self._options) from error
-
-    @cached_property
+    @property
     def _client(self) -> Any:
+        # A second file system would be dropped, and would close its client in the middle of a call.
+        with self._opening:
+            if not self._file_system:
+                try:
+                    self._file_system = connection.open_file_system(self._options)
+                except Exception as error:
+                    raise translate(error, self._bucket, self._options) from error
         return self._file_system.s3
 
     @cached_property
