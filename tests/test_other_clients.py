@@ -140,8 +140,10 @@ def test_a_codex_subagent_is_saved_with_its_parent(machine, new_machine):
     session = codex.prompt(DELEGATE)
     machine("save")
 
-    [manifest] = machine.manifests()
-    assert len(manifest["files"]) == 2
+    # There are two snapshots if the subagent's report lands after the session's end.
+    manifests = machine.manifests()
+    assert {manifest["session_id"] for manifest in manifests} == {session}
+    assert len(manifests[-1]["files"]) == 2
     assert "Subagent" in machine("show", session).out
     assert "Count the pears." in everything_in(machine.store)
     restored = shlex.split(machine("restore", session).out)[-1]

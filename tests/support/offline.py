@@ -22,7 +22,8 @@ _answered = set()
 
 def _first_time(prompt, words):
     is_first = words in prompt and prompt not in _answered
-    _answered.add(prompt) if is_first else None
+    if is_first:
+        _answered.add(prompt)
     return is_first
 
 
