@@ -80,6 +80,12 @@ class Database:
         [packed] = self.sql.execute("SELECT tally FROM tallies WHERE id = ?", [number]).fetchone()
         return msgspec.msgpack.decode(packed, type=Tally)
 
+    def put_record(self, table: str, column: str, session: int, record: bytes) -> None:
+        """A huge session's records are tens of MB, and SQLite copies a bound value twice."""
+        self.sql.execute(f"REPLACE INTO {table} VALUES (?, zeroblob(?))", [session, len(record)])
+        with self.sql.blobopen(table, column, session) as blob:
+            blob.write(record)
+
     def block(self, number: int) -> Block:
         columns = "shelf, first_ns, last_ns, size, passages, texts"
         query = f"SELECT {columns} FROM blocks JOIN contents USING (id) WHERE id = ?"

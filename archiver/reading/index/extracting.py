@@ -39,8 +39,8 @@ class Finished(NamedTuple):
 
     errors: list[ArchiverError]
     overview: bytes | None = None
-    progress: bytes | None = None
-    tally: bytes | None = None
+    progress: bytes = b""
+    tally: bytes = b""
 
 
 def extract(archive: Archive, jobs: list[IndexJob]) -> Iterator[tuple[int, Packed | Finished]]:

@@ -22,7 +22,7 @@ _SIGNS_TO_SPACES = bytes(code if code > 127 or chr(code).isalnum() else 32 for c
 _NOT_STARTING_AN_ACCENT = bytes(
     code for code in range(256) if code not in b"\xc3\xc4\xc5\xc6\xc7\xc8\xe1"
 )
-_MOST_REMEMBERED = 200_000
+_MOST_REMEMBERED = 100_000
 
 
 def tidy(text: str) -> str:

@@ -193,8 +193,8 @@ def _finish(index: Database, number: int, end: Finished) -> None:
     if not end.overview:
         index.empty(number)
     else:
-        sql.execute("REPLACE INTO tallies VALUES (?, ?)", [number, end.tally])
-        sql.execute("REPLACE INTO progress VALUES (?, ?)", [number, end.progress])
+        index.put_record("tallies", "tally", number, end.tally)
+        index.put_record("progress", "progress", number, end.progress)
     if end.errors:
         sql.execute("DELETE FROM progress WHERE id = ?", [number])
     sql.execute(
