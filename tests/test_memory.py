@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from archiver.commands import cli
-from archiver.format.archive import StoredSession
+from archiver.format.stored_session import StoredSession
 
 
 @pytest.fixture

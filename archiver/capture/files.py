@@ -11,8 +11,8 @@ import msgspec
 from archiver.capture import spool
 from archiver.errors import Damaged
 from archiver.format import checkpoints, compression, cutting, keys
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.format.stored_session import StoredSession
 from archiver.state import home
 from archiver.state.sessions import Stamp
 from archiver.system import disk, progress

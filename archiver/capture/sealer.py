@@ -15,8 +15,9 @@ from archiver.capture.plan import Step
 from archiver.capture.survey import Survey
 from archiver.capture.tickets import Capture
 from archiver.format import checkpoints, keys
-from archiver.format.archive import LOCAL, Archive, StoredSession
+from archiver.format.archive import LOCAL, Archive
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import home, sessions, store

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from archiver.capture import spool
 from archiver.format import checkpoints, keys, log
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.state import sessions, store
 from archiver.transfer import queues
 

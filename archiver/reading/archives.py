@@ -8,8 +8,9 @@ from itertools import chain
 from typing import Self
 
 from archiver.errors import ArchiverError, Damaged, NotFound, StorageError, describe
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
+from archiver.format.stored_session import StoredSession
 from archiver.reading import latest, listing, titles
 from archiver.reading.listing import Filters, Listed
 from archiver.reading.refs import LATEST, Ref

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from archiver.agents import activity
 from archiver.agents.activity import Said
 from archiver.errors import Damaged
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents
 
 type Saved = tuple[StoredSession, Manifest]

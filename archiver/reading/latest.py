@@ -6,8 +6,9 @@ from operator import itemgetter
 from archiver.agents.rows import is_bookkeeping
 from archiver.errors import Damaged
 from archiver.format import keys
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents
 from archiver.reading import listing
 from archiver.reading.listing import Filters, Listed, Warn

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from archiver.agents.activity import time_ns
 from archiver.errors import AccessDenied, Damaged
 from archiver.format import checkpoints, keys, log
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
 from archiver.format.snapshot import Snapshot
+from archiver.format.stored_session import StoredSession
 from archiver.settings import projects
 from archiver.system import paths
 from archiver.system.threads import NETWORK_WORKERS, in_order

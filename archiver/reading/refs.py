@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from archiver.errors import ArchiverError
 from archiver.format import keys
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
+from archiver.format.stored_session import StoredSession
 
 LATEST = "latest"
 _MOST_CANDIDATES = 8

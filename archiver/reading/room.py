@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from archiver.errors import Damaged
-from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 
 
 class Room(NamedTuple):

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from archiver.agents.contract import Agent
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import checkpoints
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents
 from archiver.reading.divergence import Choice, choose, describe
 from archiver.system.threads import CPU_WORKERS, NETWORK_WORKERS, in_order

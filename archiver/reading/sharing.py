@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from archiver.format.archive import StoredSession
+from archiver.format.stored_session import StoredSession
 from archiver.reading.session import Session
 from archiver.settings.policy import Policy
 from archiver.transfer import destinations

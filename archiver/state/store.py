@@ -1,7 +1,8 @@
 """The local store: an archive like any other, in a folder."""
 
 from archiver.format import keys
-from archiver.format.archive import LOCAL, Archive, StoredSession
+from archiver.format.archive import LOCAL, Archive
+from archiver.format.stored_session import StoredSession
 from archiver.state import home
 from archiver.state.sessions import SessionState
 from archiver.storage.folder import FolderStorage

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from archiver.errors import ArchiverError, Damaged, describe
 from archiver.format import checkpoints, keys
-from archiver.format.archive import StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.settings.policy import Policy
 from archiver.system import progress
 from archiver.system.text import count

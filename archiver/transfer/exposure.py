@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from archiver.errors import AccessDenied, Damaged
 from archiver.format import checkpoints, keys
-from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest, Segment
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.state.decisions import Decisions
 from archiver.system import shells
 from archiver.transfer.masking import fingerprints

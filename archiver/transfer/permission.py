@@ -7,8 +7,8 @@ from archiver.agents import activity
 from archiver.agents.event import PRE_COMPACT
 from archiver.errors import ArchiverError
 from archiver.format import keys
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents
 from archiver.settings import projects
 from archiver.settings.policy import Policy

@@ -5,8 +5,8 @@ from collections import Counter
 
 from archiver.errors import Damaged
 from archiver.format import checkpoints, keys
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import StoredSession
 from archiver.settings import environment
 from archiver.settings.policy import Policy
 from archiver.state import notices

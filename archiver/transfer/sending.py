@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound, StorageError
 from archiver.format import keys, log
-from archiver.format.archive import Contents, StoredSession
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.plugin_host.guard import GuardedStorage
 from archiver.settings.policy import Policy
 from archiver.state import decisions, notices, store

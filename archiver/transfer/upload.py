@@ -9,9 +9,9 @@ import msgspec
 
 from archiver.errors import AccessDenied, Damaged
 from archiver.format import compression, keys
-from archiver.format.archive import Contents, StoredSession
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer import exposure
 from archiver.transfer.masking.masker import Masker

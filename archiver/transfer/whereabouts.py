@@ -15,8 +15,8 @@ from archiver.agents.contract import Agent
 from archiver.agents.trail import Summary, Trail
 from archiver.errors import Damaged
 from archiver.format import keys
-from archiver.format.archive import StoredSession
 from archiver.format.manifest import Folders, Manifest, Segment
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents
 from archiver.state import home, store
 from archiver.system import disk

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound, describe
 from archiver.format import checkpoints, keys
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.reading.listing import Filters
 from archiver.settings.policy import Policy
 from archiver.state import sessions, store

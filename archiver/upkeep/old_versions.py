@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from archiver.errors import AccessDenied, Damaged, NotFound, describe
 from archiver.format import keys
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.transfer.masking.session import Piece, SessionMasker
 
 type Version = tuple[str, str]

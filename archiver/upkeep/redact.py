@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from archiver.capture import seal, spool
 from archiver.errors import AccessDenied, ArchiverError, describe
 from archiver.format import keys
-from archiver.format.archive import LOCAL, Archive, Contents, StoredSession
+from archiver.format.archive import LOCAL, Archive
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.reading.index import database
 from archiver.settings.policy import Policy
 from archiver.state import home, hook_memory, sessions

@@ -11,9 +11,10 @@ import msgspec
 
 from archiver.errors import Damaged, describe
 from archiver.format import compression, keys, log
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import Cipher, KeyNeeded
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.state import store
 from archiver.system.threads import CPU_WORKERS, in_order
 from archiver.transfer.masking.fingerprints import Fingerprint

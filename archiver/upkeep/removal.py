@@ -12,8 +12,9 @@ from functools import partial
 from archiver.capture import seal, spool
 from archiver.errors import AccessDenied, ArchiverError, Damaged, NotFound
 from archiver.format import keys, log
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.reading import titles
 from archiver.reading.index import updating
 from archiver.reading.refs import Ref

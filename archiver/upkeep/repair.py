@@ -9,8 +9,9 @@ import msgspec
 from archiver.capture import files
 from archiver.errors import ArchiverError, Damaged
 from archiver.format import compression, keys
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.manifest import File, Manifest, Segment
+from archiver.format.stored_session import StoredSession
 from archiver.settings.policy import Policy
 from archiver.state import sessions, store
 from archiver.transfer import destinations, permission, upload

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from archiver.errors import AccessDenied, describe
 from archiver.format import checkpoints, keys, log
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.upkeep import old_versions
 
 

@@ -12,7 +12,7 @@ from archiver.agents.hook_file import HookFile
 from archiver.capture import spool
 from archiver.errors import ArchiverError, describe
 from archiver.format import keys
-from archiver.format.archive import StoredSession
+from archiver.format.stored_session import StoredSession
 from archiver.plugin_host import agents, registry
 from archiver.reading import listing, room
 from archiver.settings import environment

@@ -7,9 +7,10 @@ from functools import partial
 from archiver.capture import spool
 from archiver.errors import Damaged
 from archiver.format import log
-from archiver.format.archive import Archive, Contents, StoredSession
+from archiver.format.archive import Archive
 from archiver.format.encryption import KeyNeeded
 from archiver.format.manifest import Manifest, NewerFormat, Segment
+from archiver.format.stored_session import Contents, StoredSession
 from archiver.system import progress
 from archiver.system.threads import BYTES_IN_FLIGHT, CPU_WORKERS, in_order
 from archiver.transfer import queues

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import msgspec
 
 from archiver.format import checkpoints
-from archiver.format.archive import Archive, StoredSession
+from archiver.format.archive import Archive
+from archiver.format.stored_session import StoredSession
 from archiver.reading.messages import Cursor
 from archiver.reading.tallying import PastCompaction
 
